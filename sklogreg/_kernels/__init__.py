@@ -1,0 +1,11 @@
+"""The compiled loops, and the only package that imports numba.
+
+Kernels allocate nothing and check no bounds: their callers supply every buffer. They share these conventions.
+
+- ``X`` is a contiguous array in C or Fortran order, or the CSR triple ``(data, indices, indptr)``.
+- ``shift`` is subtracted from each stored value as it is read. It ends in four zeros. For CSR it may be empty.
+- ``W`` holds one row for each column of ``X`` and then the intercept. It is a vector for two classes. For
+  more it is a matrix, padded with zeros to a multiple of four classes.
+- ``Z`` is scratch space for the scores of one tile of rows, padded like ``W``, with a multiple of four rows.
+- An empty ``weight`` means that every row counts once.
+"""

@@ -1,0 +1,57 @@
+"""Loops over coefficients, for the solvers' inner iterations."""
+
+from sklogreg._kernels.descent import shrink
+from sklogreg._kernels.jit import kernel
+from sklogreg._kernels.lanes import peek, poke
+from sklogreg._types import Floats
+
+
+@kernel("out", "sums")
+def solve_diagonal(
+    g: Floats, inverse: Floats, mean: Floats, balance: bool, out: Floats, sums: Floats
+) -> None:
+    """Divide g by a diagonal Hessian of the columns centred at ``mean``, whose last row is zero.
+
+    With ``balance``, each row of the result is made to sum to zero over the classes. ``sums`` starts at zero.
+    """
+    d, width = len(g) - 1, g.shape[1]
+    if width == 1:
+        last, moved = g[d, 0], 0.0
+        for j in range(d):
+            poke(out, j, (peek(g, j) - peek(mean, j) * last) * peek(inverse, j))
+            moved += peek(mean, j) * peek(out, j)
+        out[d, 0] = last * inverse[d, 0] - moved
+        return
+    for j in range(d + 1):
+        row = 0.0
+        for k in range(width):
+            value = (g[j, k] - mean[j, k] * g[d, k]) * inverse[j, k] - (sums[k] if j == d else 0.0)
+            sums[k] += mean[j, k] * value
+            out[j, k] = value
+            row += value
+        if balance:
+            for k in range(width):
+                out[j, k] -= row / width
+
+
+@kernel("x", "slope")
+def coordinate_descent(H: Floats, x: Floats, slope: Floats, l1: Floats, sweeps: int, enough: float) -> float:
+    """Lower a quadratic plus Σ l1·|x|, one coordinate at a time. ``slope`` follows the quadratic's gradient.
+
+    Stop after a sweep that gains less than ``enough``, and return a lower bound on the last sweep's gain.
+    """
+    gain = 0.0
+    for _ in range(sweeps):
+        gain = 0.0
+        for j in range(len(x)):
+            if H[j, j] > 0.0:
+                value = shrink(x[j] - slope[j] / H[j, j], l1[j] / H[j, j])
+                change = value - x[j]
+                if change != 0.0:
+                    x[j] = value
+                    gain += 0.5 * H[j, j] * change * change
+                    for k in range(len(x)):
+                        slope[k] += change * H[j, k]
+        if gain <= enough:
+            break
+    return gain

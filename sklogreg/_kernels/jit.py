@@ -1,0 +1,100 @@
+"""How kernels are compiled and cached."""
+
+import functools
+import hashlib
+import inspect
+from collections.abc import Callable
+from pathlib import Path
+from types import FunctionType
+from typing import Any, TypeVar, cast
+
+import numba
+from numba import types
+from numba.extending import overload, register_jitable
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+# Only fused multiply-adds are allowed: reordering would undo the centring, and NaN must reach the result.
+# Kernels never allocate, so they go without numba's reference counts, which cost more than a short row does.
+_OPTIONS = {"fastmath": {"contract"}, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+
+
+def inline(function: F) -> F:
+    """Make a function callable from kernels, into which it is inlined."""
+    return cast(F, register_jitable(forceinline=True, **_OPTIONS)(function))
+
+
+def subroutine(function: F) -> F:
+    """Make a function callable from kernels, as a real call. Long functions compile sooner this way."""
+    return cast(F, register_jitable(**_OPTIONS)(function))
+
+
+def by_format(*, dense: F, sparse: F, fortran: F | None = None) -> F:
+    """Join versions of one function, to be chosen at compile time by the storage of its first argument."""
+
+    def generic(*args: Any) -> Any:
+        raise TypeError("This function can only be called from a kernel.")
+
+    def choose(X: Any, *args: Any) -> F:
+        if not isinstance(X, types.Array):
+            return sparse
+        return fortran if fortran and X.layout == "F" else dense
+
+    overload(generic, jit_options={"forceinline": True, **_OPTIONS}, strict=False)(choose)
+    return cast(F, generic)
+
+
+def kernel(*writes: str) -> Callable[[F], F]:
+    """Compile a function on first use, to run without the GIL. It may write only to the arguments named.
+
+    The types of the first two arguments must settle the types of all the others.
+    """
+
+    def decorate(function: F) -> F:
+        variants: dict[tuple[Any, Any], Any] = {}
+
+        @functools.wraps(function)
+        def call(*args: Any) -> Any:
+            key = _variant(args[0]), _variant(args[1])
+            compiled = variants.get(key)
+            if compiled is None:
+                compiled = variants[key] = _compile(function, writes, args)
+            return compiled(*args)
+
+        return cast(F, call)
+
+    return decorate
+
+
+def _variant(argument: Any) -> Any:
+    if type(argument) is tuple:
+        return argument[0].dtype, argument[1].dtype
+    return argument.dtype, argument.ndim, argument.flags.c_contiguous
+
+
+def _read_only(kind: Any) -> Any:
+    """A read-only signature accepts writable arrays too, so one compilation serves both."""
+    if isinstance(kind, types.BaseTuple):
+        return types.Tuple([_read_only(part) for part in kind])
+    return kind.copy(readonly=True) if isinstance(kind, types.Array) else kind
+
+
+@functools.cache
+def _sources() -> bytes:
+    return b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
+
+
+def _compile(function: Callable[..., Any], writes: tuple[str, ...], args: tuple[Any, ...]) -> Any:
+    signature = tuple(
+        numba.typeof(value) if name in writes else _read_only(numba.typeof(value))
+        for name, value in zip(inspect.signature(function).parameters, args, strict=True)
+    )
+    # numba's cache watches only a function's own file, and two processes that add different signatures to
+    # one entry can swap them. So each signature, for each state of this package, gets an entry of its own.
+    digest = hashlib.sha256(_sources() + repr(signature).encode()).hexdigest()[:16]
+    variant = FunctionType(function.__code__, function.__globals__, function.__name__)
+    variant.__qualname__ = f"{function.__name__}_{digest}"
+    try:
+        return numba.njit(signature, cache=True, nogil=True, **_OPTIONS)(variant)
+    except RuntimeError:  # No folder is writable.
+        return numba.njit(signature, nogil=True, **_OPTIONS)(variant)

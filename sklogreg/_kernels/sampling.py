@@ -1,0 +1,146 @@
+"""Choosing the rows that stand for all the others, and summing their outer products."""
+
+from typing import Any
+
+from sklogreg._kernels.jit import by_format, inline, kernel
+from sklogreg._kernels.lanes import in_c_order, peek, poke
+from sklogreg._kernels.tiles import stored
+from sklogreg._types import Array, Floats, Integers
+
+# Sampling is systematic: candidates are laid end to end along a line, each as long as its chance, and one
+# point is marked in each unit of the line. A candidate whose chance is 1 or more is always taken.
+
+
+@inline
+def _mark(count: int) -> float:
+    """The point in [count, count + 1). It is hashed, so as not to fall in step with periodic data."""
+    bits = (count * 2654435761 + 40503) & 0x7FFFFFFF
+    bits = ((bits ^ (bits >> 15)) * 1597334677) & 0x7FFFFFFF
+    return count + (bits ^ (bits >> 13)) / 2.0**31
+
+
+@kernel("index", "chance")
+def draw_rows(
+    leverage: Array, weight: Floats, y: Integers, first: int, favour: Floats, index: Integers, chance: Floats
+) -> int:
+    """Draw up to ``len(index)`` rows by weight × leverage × their class's ``favour``. Return how many."""
+    mass = 0.0
+    for t in range(len(leverage)):
+        mass += leverage[t] * favour[y[first + t]] * (peek(weight, first + t) if weight.size else 1.0)
+    rate = (len(index) - 1) / mass
+    count, position, mark = 0, 0.0, _mark(0)
+    for t in range(len(leverage)):
+        share = rate * leverage[t] * favour[y[first + t]] * (peek(weight, first + t) if weight.size else 1.0)
+        share = 1.0 if share > 1.0 else share
+        position += share
+        if position > mark and share > 0.0 and count < len(index):
+            index[count], chance[count] = first + t, share
+            count += 1
+            mark = _mark(count)
+    return count
+
+
+@kernel("out")
+def variances(P: Floats, weight: Floats, first: int, out: Floats) -> None:
+    """weight·p·(1 − p). For the likeliest class, 1 − p is the sum of the others, which does not cancel."""
+    for i in range(len(P)):
+        others = 0.0
+        for k in range(P.shape[1]):
+            others += P[i, k] if P[i, k] <= 0.5 else 0.0
+        scale = peek(weight, first + i) if weight.size else 1.0
+        for k in range(P.shape[1]):
+            out[i, k] = scale * P[i, k] * (1.0 - P[i, k] if P[i, k] <= 0.5 else others)
+
+
+@kernel("index", "pair", "factor")
+def draw_terms(
+    P: Floats,
+    variance: Floats,
+    leverage: Array,
+    rate: Floats,
+    index: Integers,
+    pair: Integers,
+    factor: Floats,
+) -> int:
+    """Draw terms of the Hessian. Return how many.
+
+    Row i and classes k < l add weight·p_k·p_l · (e_k − e_l)(e_k − e_l)ᵀ ⊗ x·xᵀ to it. A term comes up once
+    under each of its classes, with a chance of its factor × the row's leverage × that class's ``rate``.
+    """
+    n_classes = P.shape[1]
+    count, marks, position, mark = 0, 0, 0.0, _mark(0)
+    for i in range(len(P)):
+        for k in range(n_classes):
+            length = leverage[i] * rate[k] * variance[i, k]
+            if position + length <= mark:
+                position += length
+                continue
+            others = 0.0
+            for other in range(n_classes):
+                others += P[i, other] if other != k else 0.0
+            for other in range(n_classes):
+                share = length * P[i, other] / others if other != k else 0.0
+                position += 1.0 if share > 1.0 else share
+                if position > mark and share > 0.0:
+                    marks += 1
+                    mark = _mark(marks)
+                    if count < len(index):
+                        low, high = (k, other) if k < other else (other, k)
+                        index[count] = i
+                        pair[count] = high * (high - 1) // 2 + low
+                        factor[count] = (share if share > 1.0 else 1.0) / (
+                            leverage[i] * (rate[k] + rate[other])
+                        )
+                        count += 1
+    return count
+
+
+def _copy_dense(
+    X: Array, shift: Floats, i: int, columns: Integers, scale: float, out: Floats, t: int
+) -> None:
+    for c in range(out.shape[1] - 1):
+        j = columns[c]
+        poke(out, (t, c), scale * (peek(X, (i, j) if in_c_order(X) else (j, i)) - peek(shift, j)))
+
+
+def _copy_sparse(X: Any, shift: Floats, i: int, places: Integers, scale: float, out: Floats, t: int) -> None:
+    for c in range(out.shape[1] - 1):
+        out[t, c] = 0.0
+    for p in range(X[2][i], X[2][i + 1]):
+        if places[X[1][p]] >= 0:
+            poke(out, (t, places[X[1][p]]), scale * stored(X, shift, False, p))
+
+
+_copy_row = by_format(dense=_copy_dense, sparse=_copy_sparse)
+
+
+@kernel("out")
+def take(X: Any, shift: Floats, index: Integers, factor: Floats, columns: Integers, out: Floats) -> None:
+    """Write √factor·(the row's chosen columns, 1) for each row in ``index``.
+
+    For dense X, ``columns`` lists them. For CSR it holds every column's place in ``out``, or −1.
+    """
+    for t in range(len(index)):
+        scale = factor[t] ** 0.5
+        _copy_row(X, shift, index[t], columns, scale, out, t)
+        poke(out, (t, out.shape[1] - 1), scale)
+
+
+@kernel("found", "values", "out")
+def add_outer_products(
+    X: Any, shift: Floats, index: Integers, pair: Integers, factor: Floats, places: Integers,
+    found: Integers, values: Floats, out: Floats,
+) -> None:  # fmt: skip
+    """Add half of factor·x·xᵀ to ``out[pair]`` for CSR rows: the result plus its transpose is the whole."""
+    size = out.shape[1]
+    for t in range(len(index)):
+        count = 0
+        for p in range(X[2][index[t]], X[2][index[t] + 1]):
+            found[count], values[count] = places[X[1][p]], stored(X, shift, False, p)
+            count += found[count] >= 0
+        found[count], values[count] = size - 1, 1.0
+        for a in range(count + 1):
+            line, scaled = (pair[t] * size + found[a]) * size, factor[t] * values[a]
+            for b in range(a):
+                poke(out, line + found[b], peek(out, line + found[b]) + scaled * values[b])
+            poke(out, line + found[a], peek(out, line + found[a]) + 0.5 * scaled * values[a])

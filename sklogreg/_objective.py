@@ -1,0 +1,228 @@
+"""J, its gradient and its curvature. Nothing here knows how the rows are stored.
+
+θ has shape (n_features + 1, 1) for two classes and (n_features + 1, n_classes) for more. Its last row is the
+intercept of the *centred* columns: the score of x is (x − centre)·θ[:-1] + θ[-1]. Centring changes the
+intercept alone, which is not penalised, so it does not move the optimum.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from sklogreg._rows import hessian, margins
+from sklogreg._rows.block import Block, pad, unpad
+from sklogreg._rows.source import Rows
+from sklogreg._rows.survey import Survey, column_label, survey
+from sklogreg._types import Array, Floats, Integers, Mask
+
+Operator = Callable[[Floats], Floats]
+
+
+class Point(NamedTuple):
+    """θ, with J there and the gradient of all of J but its L1 term."""
+
+    theta: Floats
+    loss: float
+    gradient: Floats
+
+
+class Quadratic(Protocol):
+    """A convex quadratic that is added to J. A stream keeps one in place of the rows that it has seen."""
+
+    def evaluate(self, theta: Floats) -> tuple[float, Floats]: ...
+    def product(self, v: Floats) -> Floats: ...
+    def diagonal(self) -> Floats: ...
+    def matrix(self, columns: Integers) -> Floats: ...
+
+
+@dataclass(frozen=True)
+class Objective:
+    """J(θ) = Σ weight·loss / total_weight + l2/2·‖W‖² + l1·‖W‖₁, where W is θ without the intercept."""
+
+    rows: Rows
+    survey: Survey
+    total_weight: float
+    l2: float
+    l1: float
+    #: Which rows of θ may move. The others stay at zero.
+    free: Mask
+    past: Quadratic | None = None
+
+    @classmethod
+    def of(
+        cls, rows: Rows, *, fit_intercept: bool, sampled: bool = True, names: Array | None = None,
+        centre: Floats | None = None,
+    ) -> "Objective":  # fmt: skip
+        """Survey the rows and make their unpenalised objective. An intercept does a constant column's job."""
+        if centre is None:
+            centre = rows.typical_values() if fit_intercept else np.zeros(rows.n_features)
+        found = survey(rows, centre[: rows.n_features], sampled=sampled, names=names)
+        free = (found.mean_square != 0) | (found.mean != 0) | (not fit_intercept)
+        free[-1] = fit_intercept
+        return cls(rows, found, float(rows.class_totals.sum()), 0.0, 0.0, free)
+
+    def penalised(self, reg_lambda: float, l1_ratio: float, names: Array | None = None) -> "Objective":
+        """The same rows under this penalty."""
+        # Any penalty leaves such a column no effect, but without one it needs a coefficient past 1e140.
+        if not reg_lambda and (tiny := (self.survey.mean_square < 1e-280) & (self.survey.mean != 0)).any():
+            raise ValueError(
+                f"Column {column_label(int(tiny.argmax()), names)} of X has values so small that their squares "
+                "underflow. Scale it up, for example with MaxAbsScaler."
+            )
+        strength = reg_lambda / self.total_weight
+        return replace(self, l2=strength * (1 - l1_ratio), l1=strength * l1_ratio)
+
+    def with_every_column(self) -> "Objective":
+        """This objective with its constant columns free to move."""
+        free = np.ones_like(self.free)
+        free[-1] = self.free[-1]
+        return replace(self, free=free)
+
+    def on_sample(self) -> "Objective":
+        """An estimate of this objective from the survey's sample, or itself if there is none."""
+        if self.survey.sample is None:
+            return self
+        return replace(self, rows=self.survey.sample, survey=replace(self.survey, sample=None))
+
+    def uncentred(self) -> "Objective":
+        """This objective on the columns as given."""
+        found = self.survey
+        return replace(
+            self,
+            survey=Survey(
+                shift=self.rows.no_shift(),
+                centre=np.zeros_like(found.centre),
+                mean=found.mean + found.centre,
+                mean_square=found.mean_square + found.centre * (2 * found.mean + found.centre),
+                sample=None,
+            ),
+        )
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """The shape of θ."""
+        return self.rows.n_features + 1, 1 if self.rows.n_classes == 2 else self.rows.n_classes
+
+    @cached_property
+    def columns(self) -> Integers:
+        """The columns whose coefficients may move."""
+        return np.flatnonzero(self.free[:-1])
+
+    @cached_property
+    def held(self) -> Integers:
+        """The rows of θ that stay at zero."""
+        return np.flatnonzero(~self.free)
+
+    def centre(self, theta: Floats) -> Floats:
+        """θ for the centred columns, from θ for the columns as given, with the same scores."""
+        centred = theta * self.free[:, None]
+        if self.free[-1]:
+            centred[-1] += self.survey.centre @ theta
+        return centred
+
+    def uncentre(self, theta: Floats) -> Floats:
+        """θ for the columns as given, or a stack of them."""
+        raw = theta.copy()
+        raw[..., -1, :] -= self.survey.centre @ theta
+        return raw
+
+    def penalty(self, theta: Floats) -> float | Floats:
+        """The penalty of one θ, or of each in a stack."""
+        weights = theta[..., :-1, :].reshape(*theta.shape[:-2], -1)
+        ridge = self.l2 / 2 * np.vecdot(weights, weights) if self.l2 else 0.0
+        return ridge + self.l1 * np.abs(weights).sum(axis=-1) if self.l1 else ridge
+
+    def value(self, theta: Floats) -> float:
+        """J on these rows."""
+        total: float = self.rows.sum(Block.value, pad(theta), self.survey.shift)
+        return total / self.total_weight + float(self.penalty(theta))
+
+    def evaluate(self, theta: Floats) -> Point:
+        """J and its gradient, in one pass."""
+        total, sums = self.rows.sum(Block.evaluate, pad(theta), self.survey.shift)
+        loss, gradient = total / self.total_weight + float(self.penalty(theta)), self._mean(sums)
+        gradient[:-1] += self.l2 * theta[:-1]
+        if self.past is not None:
+            value, slope = self.past.evaluate(theta)
+            loss, gradient = loss + value, gradient + slope
+        if len(self.held):
+            gradient[self.held] = 0.0
+        return Point(theta, loss, gradient)
+
+    def adopt(self, point: Point, other: "Objective") -> Point:
+        """A point of an objective that differs only in its penalty, as a point of this one. It takes no pass."""
+        gradient = point.gradient.copy()
+        gradient[:-1] += (self.l2 - other.l2) * point.theta[:-1]
+        loss = point.loss + float(self.penalty(point.theta) - other.penalty(point.theta))
+        return Point(point.theta, loss, gradient)
+
+    def subgradient(self, theta: Floats, gradient: Floats) -> Floats:
+        """The smallest subgradient of J from the gradient of its smooth part, for one θ or a stack."""
+        if not self.l1:
+            return gradient
+        shrunk = gradient - np.clip(gradient, -self.l1, self.l1)
+        result = np.where(theta == 0, shrunk, gradient + self.l1 * np.sign(theta))
+        result[..., -1, :] = gradient[..., -1, :]
+        return result
+
+    def gradient_norm(self, point: Point) -> float:
+        """The Euclidean norm of the smallest subgradient, for the columns as given."""
+        gradient = point.gradient + np.outer(self.survey.centre * self.free, point.gradient[-1])
+        return float(np.linalg.norm(self.subgradient(point.theta, gradient)))
+
+    def movement(self, theta: Floats, step: Floats, limit: float) -> float:
+        """The most that the step moves a row's margin. Below ``limit``, the result may be only a bound."""
+        return float(max(self.rows.sum(margins.movement, pad(theta), self.survey.shift, pad(step), limit)))
+
+    def classifies_all(self, theta: Floats) -> bool:
+        """Whether every row is on the right side of the boundary."""
+        return bool(min(self.rows.sum(margins.least_margin, pad(theta), self.survey.shift)) > 0)
+
+    def falls_forever(self, theta: Floats, direction: Floats) -> bool:
+        """Whether the direction helps some rows and harms none, so that the loss has no minimum."""
+        found = self.rows.sum(margins.gains_and_harm, pad(theta), self.survey.shift, pad(direction))
+        gain, harm = np.max(found, axis=0)
+        return bool(gain > 0.1 and harm == 0)
+
+    def _mean(self, sums: Floats) -> Floats:
+        return unpad(sums, self.rows.n_classes) * (1 / self.total_weight)
+
+    # The curvature below leaves out the penalty, which solvers add in the form that suits them.
+
+    def hessian(self, theta: Floats, columns: Integers, n_terms: float = np.inf) -> Floats:
+        """The Hessian over ``columns`` and the intercept, from a sample of about ``n_terms`` of its terms."""
+        matrix = hessian.assemble(self.grams(theta, columns, n_terms, by_class=False), self.rows.n_classes)
+        return matrix if self.past is None else matrix + self.past.matrix(columns)
+
+    def grams(self, theta: Floats, columns: Integers, n_terms: float, *, by_class: bool) -> Floats:
+        """The Hessian's block for each class, or its part for each pair of classes."""
+        per_row = n_terms / self.rows.n_rows
+        sums: Floats = self.rows.sum(hessian.grams, pad(theta), self.survey.shift, columns, per_row, by_class)
+        sums *= 1 / self.total_weight
+        return sums
+
+    def hessian_root(self, theta: Floats, columns: Integers, n_terms: float = np.inf) -> Floats:
+        """A matrix R with RᵀR = `hessian`, for columns too nearly dependent to be squared."""
+        per_row, n_classes = n_terms / self.rows.n_rows, self.rows.n_classes
+        size = (len(columns) + 1) * self.shape[1]
+        parts, pairs = [np.zeros((1, size))], hessian.class_pairs(n_classes)
+        for pair, root in self.rows.sum(hessian.pair_roots, pad(theta), self.survey.shift, columns, per_row):
+            contrast = np.eye(n_classes)[pairs[1][pair]] - np.eye(n_classes)[pairs[0][pair]]
+            parts.append(np.kron(root, contrast[-self.shape[1] :]))
+            if sum(map(len, parts)) > 4 * size:
+                parts = [np.linalg.qr(np.vstack(parts), mode="r")]
+        return np.asarray(np.vstack(parts) / np.sqrt(self.total_weight))
+
+    def linearise(self, theta: Floats) -> tuple[Floats, Floats, Operator]:
+        """Within each class, the Hessian's row for the intercept and its diagonal. Then the product v ↦ H·v."""
+        W, shift = pad(theta), self.survey.shift
+        coupling, diagonal = map(self._mean, self.rows.sum(Block.moments, W, shift))
+
+        def product(v: Floats) -> Floats:
+            result = self._mean(self.rows.sum(Block.hessian_product, W, shift, pad(v)))
+            return result if self.past is None else result + self.past.product(v)
+
+        return coupling, diagonal if self.past is None else diagonal + self.past.diagonal(), product

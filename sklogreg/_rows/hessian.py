@@ -1,0 +1,133 @@
+"""The loss's Hessian on a block, from all of its terms or from a sample of them.
+
+With two classes the Hessian is Σ weight·p₀·p₁·x·xᵀ. With more it is a sum of such matrices, one for each pair of
+classes, each of which acts on the difference of that pair's coefficients. Most rows hesitate between only two
+or three classes, so sampling (row, pair) terms costs hardly more for many classes than for two.
+"""
+
+import itertools
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from sklogreg._kernels import passes, sampling
+from sklogreg._rows.block import Block
+from sklogreg._types import Floats, Integers
+
+#: Rows are gathered for BLAS in chunks of about this many values: 1 MB, which stays in the cache.
+_CHUNK_VALUES = 2**17
+#: One product scattered by the sparse kernel takes about as long as this many in BLAS.
+SCATTER_COST = 16
+
+
+class Terms(NamedTuple):
+    """Terms of the Hessian, sorted by pair. Classes k < l make pair number l·(l − 1)/2 + k."""
+
+    rows: Integers
+    pair: Integers
+    factor: Floats
+
+
+def class_pairs(n_classes: int) -> tuple[Integers, Integers]:
+    """The two classes of each pair, in the order of the pairs' numbers."""
+    high, low = np.tril_indices(n_classes, -1)
+    return low, high
+
+
+def _sorting(numbers: Integers, bound: int) -> Integers:
+    """The order that sorts small numbers. Narrow integers get NumPy's radix sort."""
+    return np.argsort(numbers.astype(np.min_scalar_type(bound)), kind="stable")
+
+
+def _terms(block: Block, W: Floats, shift: Floats, per_row: float) -> Iterator[Terms]:
+    """About ``per_row`` terms for each row, chosen by their size. All of them, if that is as many."""
+    P = block.predict(W, shift, passes.PROBABILITIES)
+    n_pairs = block.n_classes * (block.n_classes - 1) // 2
+    if per_row >= n_pairs:
+        for high in range(1, block.n_classes):
+            factor = (P[:, :high] * P[:, high, None]).T
+            factor = (factor * block.own(block.weight) if block.weight.size else factor).ravel()
+            pair, rows = np.divmod(np.arange(len(factor)), block.n_rows)
+            yield Terms(rows + block.rows[0], pair + high * (high - 1) // 2, factor)
+        return
+    budget = int(per_row * block.n_rows) + block.n_classes
+    variance, leverage = block.variance(P), block.leverage(shift)
+    # Each class gets an equal part of the budget, so that a rare one is as well described as any other.
+    mass = leverage.astype(np.float64) @ variance
+    rate = budget / block.n_classes / np.maximum(mass, 1e-290)
+    rows, pair, factor = np.empty(budget + 1, np.intp), np.empty(budget + 1, np.intp), np.empty(budget + 1)
+    count = sampling.draw_terms(P, variance, leverage, rate, rows, pair, factor)
+    keep = _sorting(pair[:count], n_pairs)
+    yield Terms(rows[keep] + block.rows[0], pair[keep], factor[keep])
+
+
+def column_places(block: Block, columns: Integers) -> Integers:
+    """``columns`` as the kernels want them for this block's format."""
+    if not block.sparse:
+        return columns
+    places = np.full(block.n_features, -1)
+    places[columns] = np.arange(len(columns))
+    return places
+
+
+def _scaled_rows(
+    block: Block, shift: Floats, terms: Terms, columns: Integers
+) -> Iterator[tuple[int, Floats]]:
+    """Runs of rows √factor·(x, 1) that share a pair, with its number."""
+    places, size = column_places(block, columns), len(columns) + 1
+    length = max(_CHUNK_VALUES // size, 256)
+    buffer = np.empty((min(length, len(terms.rows)), size))
+    for start in range(0, len(terms.rows), length):
+        rows, pair, factor = (part[start : start + length] for part in terms)
+        sampling.take(block.data, shift, rows, factor, places, buffer)
+        cuts = [] if pair[0] == pair[-1] else (np.flatnonzero(pair[1:] != pair[:-1]) + 1).tolist()
+        for first, last in itertools.pairwise([0, *cuts, len(rows)]):
+            yield pair[first], buffer[first:last]
+
+
+def _by_class(terms: Terms, n_classes: int) -> Terms:
+    """Each term twice, filed under each of its classes in place of its pair."""
+    classes = np.concatenate([side[terms.pair] for side in class_pairs(n_classes)])
+    order = _sorting(classes, n_classes)
+    return Terms(np.tile(terms.rows, 2)[order], classes[order], np.tile(terms.factor, 2)[order])
+
+
+def grams(
+    block: Block, W: Floats, shift: Floats, columns: Integers, per_row: float, by_class: bool
+) -> Floats:
+    """Σ factor·x·xᵀ over ``columns`` and the intercept, for each pair of classes or else for each class."""
+    size, n_classes = len(columns) + 1, block.n_classes
+    sums = np.zeros((n_classes if by_class else n_classes * (n_classes - 1) // 2, size, size))
+    scatter = block.sparse and SCATTER_COST * (block.X.nnz / block.X.shape[0] / block.n_features) ** 2 < 1
+    for terms in _terms(block, W, shift, per_row):
+        terms = _by_class(terms, n_classes) if by_class else terms
+        if scatter:
+            space = column_places(block, columns), np.empty(size + 1, np.intp), np.empty(size + 1)
+            sampling.add_outer_products(block.data, shift, *terms, *space, sums)
+        else:
+            for pair, rows in _scaled_rows(block, shift, terms, columns):
+                sums[pair] += rows.T @ rows
+    return sums + sums.transpose(0, 2, 1) if scatter else sums
+
+
+def pair_roots(
+    block: Block, W: Floats, shift: Floats, columns: Integers, per_row: float
+) -> list[tuple[int, Floats]]:
+    """For each pair, a matrix R with RᵀR equal to its sum in `grams`, found by QR with twice the digits."""
+    roots: dict[int, Floats] = {}
+    for terms in _terms(block, W, shift, per_row):
+        for pair, rows in _scaled_rows(block, shift, terms, columns):
+            roots[pair] = np.linalg.qr(np.vstack([roots.get(pair, rows[:0]), rows]), mode="r")
+    return list(roots.items())
+
+
+def assemble(sums: Floats, n_classes: int) -> Floats:
+    """The Hessian from its pairs' sums, in the order of ``theta.ravel()``."""
+    if n_classes == 2:
+        return np.asarray(sums[0])
+    size, (low, high), each = sums.shape[1], class_pairs(n_classes), np.arange(n_classes)
+    blocks = np.zeros((n_classes, n_classes, size, size))
+    blocks[low, high] = blocks[high, low] = -sums
+    blocks[each, each] = -blocks.sum(axis=1)
+    return blocks.transpose(2, 0, 3, 1).reshape(size * n_classes, -1)

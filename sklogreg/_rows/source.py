@@ -1,0 +1,170 @@
+"""Where rows come from: the interface that the objective sees, and rows in memory."""
+
+import itertools
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from sklogreg._kernels import sampling
+from sklogreg._rows.block import NOTHING, Block, class_axis
+from sklogreg._rows.threads import parallel_sum
+from sklogreg._types import Floats, Integers, Matrix
+
+# Costs are rough nanoseconds on one core. They follow from shapes alone and never from a clock, so the same
+# data always take the same path.
+
+#: Waking a second thread takes about a third of this.
+_THREADED_COST = 2e5
+#: Blocks this long hide the Python call that starts each.
+_BLOCK_COST = 1e6
+#: No block is longer than this, since Ctrl-C is seen only between blocks.
+LONGEST_CALL = 5e7
+_MOST_BLOCKS = 64
+
+
+def pass_cost(n_rows: int, n_values: int, n_classes: int, sparse: bool) -> float:
+    """The cost of the loss and its gradient."""
+    (width,) = class_axis(n_classes) or (0,)
+    per_value = 1.8 + 0.3 * width if sparse else 0.45 + 0.17 * width
+    return n_rows * (8 + 8 * sparse + 3 * width) + n_values * per_value
+
+
+def spans(n_rows: int, cost: float, result_size: int = 0) -> list[tuple[int, int]]:
+    """Cut rows into blocks, by the work alone: the number of threads must not change the result."""
+    if cost < _THREADED_COST:
+        return [(0, n_rows)]
+    # Each block fills and adds a result of its own, which should stay a small part of its work.
+    wanted = min(cost / _BLOCK_COST, cost / (32 * result_size + 1), _MOST_BLOCKS)
+    count = 2 ** math.ceil(math.log2(max(wanted, cost / LONGEST_CALL, 2)))
+    return [
+        span
+        for span in itertools.pairwise(n_rows * k // count for k in range(count + 1))
+        if span[0] < span[1]
+    ]
+
+
+def select_rows(X: Matrix, index: Integers) -> Matrix:
+    """A copy of some rows in X's own format, so that the same compiled kernels serve it."""
+    if not isinstance(X, np.ndarray):
+        return X[index]
+    return X.take(index, axis=0) if X.flags.c_contiguous else X.T.take(index, axis=1).T
+
+
+class Rows(ABC):
+    """Labelled, weighted rows that can be summed over block by block."""
+
+    in_memory = False
+
+    def __init__(self, shape: tuple[int, int], n_values: int, sparse: bool, class_totals: Floats) -> None:
+        self.n_rows, self.n_features = shape
+        self.n_values, self.sparse = n_values, sparse
+        #: The total weight of each class.
+        self.class_totals = class_totals
+        self.n_classes = len(class_totals)
+        self.cost = pass_cost(self.n_rows, n_values, self.n_classes, sparse)
+
+    @abstractmethod
+    def sum(self, function: Callable[..., Any], *args: Any) -> Any:
+        """Add up ``function(block, *args)`` over the blocks, as `threads.add` does."""
+
+    @abstractmethod
+    def typical_values(self) -> Floats:
+        """A value from the bulk of each column. Zero for a sparse column, unless every row stores it."""
+
+    def no_shift(self) -> Floats:
+        """The ``shift`` that leaves the columns as they are."""
+        return NOTHING if self.sparse else np.zeros(self.n_features + 4)
+
+    def sampler(self, size: int) -> tuple[float, Floats]:
+        """The arguments of `draw` for a sample of about ``size`` rows."""
+        # Rare classes are favoured half way to equality: their rows say most, but curvature lies in all.
+        return size / self.n_rows, np.maximum(self.class_totals / self.class_totals.sum(), 1e-300) ** -0.5
+
+
+class MemoryRows(Rows):
+    """Rows in this process, shared among its threads."""
+
+    in_memory = True
+
+    def __init__(self, X: Matrix, y: Integers, weight: Floats, class_totals: Floats) -> None:
+        sparse = not isinstance(X, np.ndarray)
+        super().__init__(X.shape, X.size, sparse, class_totals)
+        self.X, self.y, self.weight = X, y, weight
+        cuts = spans(self.n_rows, self.cost, self.n_features * (self.n_classes - 1))
+        self.blocks = [Block(X, y, weight, self.n_classes, rows) for rows in cuts]
+
+    def sum(self, function: Callable[..., Any], *args: Any) -> Any:
+        return parallel_sum(function, self.blocks, *args)
+
+    def typical_values(self) -> Floats:
+        return typical_values(self.X, self.weight)
+
+    def select(self, index: Integers, weight: Floats | None = None) -> "MemoryRows":
+        """A copy of some rows, with their own weights or with others."""
+        if weight is None:
+            weight = self.weight[index] if self.weight.size else NOTHING
+        return gathered(select_rows(self.X, index), self.y[index], weight, self.n_classes)
+
+
+def gathered(X: Matrix, y: Integers, weight: Floats, n_classes: int) -> MemoryRows:
+    """Rows whose classes have yet to be counted."""
+    return MemoryRows(X, y, weight, class_totals(y, weight, n_classes))
+
+
+def class_totals(y: Integers, weight: Floats, n_classes: int) -> Floats:
+    """The total weight of each class."""
+    if n_classes == 2 and not weight.size:
+        ones = np.count_nonzero(y)
+        return np.array([len(y) - ones, ones], dtype=np.float64)
+    return np.bincount(y, weight if weight.size else None, n_classes).astype(np.float64)
+
+
+def typical_values(X: Matrix, weight: Floats) -> Floats:
+    """The median of a few rows. Unlike a mean it ignores an outlier, and is exact for a constant column."""
+    present = np.flatnonzero(weight) if weight.size and not weight.all() else None
+    n_rows = X.shape[0] if present is None else len(present)
+    count = min(15, n_rows // 64 + 3) | 1
+    index = np.arange(1, 2 * count, 2) * n_rows // (2 * count)
+    index = index if present is None else present[index]
+    if isinstance(X, np.ndarray):
+        return np.sort(X[index], axis=0)[count // 2].astype(np.float64)
+    values = np.zeros(X.shape[1])
+    stored = [slice(X.indptr[i], X.indptr[i + 1]) for i in index]
+    full, counts = np.unique(np.concatenate([X.indices[row] for row in stored]), return_counts=True)
+    # Only a column whose few values lie close together can have an offset worth removing.
+    full = full[counts >= count]
+    if len(full):
+        few = np.sort(X[index][:, full].toarray(), axis=0)
+        close = few[-2] - few[1] <= 0.01 * np.abs(few[count // 2])
+        full, few = full[close], few[:, close]
+    if len(full):
+        part = X[:, full] if present is None else X[:, full][present]
+        everywhere = np.bincount(part.indices, minlength=len(full)) == n_rows
+        values[full[everywhere]] = few[count // 2, everywhere]
+    return values
+
+
+Drawn = list[tuple[Matrix, Integers, Floats]]
+
+
+def draw(block: Block, shift: Floats, per_row: float, favour: Floats) -> Drawn:
+    """Copy a sample of the block's rows, weighted so that sums over it estimate the block's."""
+    size = math.ceil(per_row * block.n_rows) + 1
+    index, chance = np.empty(size, np.intp), np.empty(size)
+    count = sampling.draw_rows(
+        block.leverage(shift), block.weight, block.y, block.rows[0], favour, index, chance
+    )
+    index = index[:count]
+    weight = (block.weight[index] if block.weight.size else 1.0) / chance[:count]
+    return [(select_rows(block.X, index), block.y[index], weight)]
+
+
+def join(drawn: Drawn, n_classes: int) -> MemoryRows:
+    """The blocks' samples as one set of rows."""
+    parts, labels, weights = zip(*drawn, strict=True)
+    X = sp.vstack(parts, format="csr") if sp.issparse(parts[0]) else np.concatenate(parts)
+    return gathered(X, np.concatenate(labels), np.concatenate(weights), n_classes)

@@ -1,0 +1,16 @@
+"""Type aliases shared by every layer."""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats: TypeAlias = NDArray[np.float64]
+Integers: TypeAlias = NDArray[np.integer[Any]]
+Mask: TypeAlias = NDArray[np.bool_]
+Array: TypeAlias = NDArray[Any]
+
+#: Whatever users hold: an array, a list, a frame, a sparse matrix or a Dask collection.
+Data: TypeAlias = Any
+#: Checked features: a contiguous float32 or float64 array, or a CSR matrix of those types.
+Matrix: TypeAlias = Any
