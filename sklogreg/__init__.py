@@ -1,0 +1,23 @@
+"""Logistic regression by gradient descent, as a scikit-learn classifier."""
+
+from sklogreg import datasets, plot, textbook
+from sklogreg._compare import Comparison, compare_with_sklearn
+from sklogreg._cv import GDLogisticRegressionCV
+from sklogreg._estimator import GDLogisticRegression
+from sklogreg._map_feature import MapFeature
+from sklogreg._summary import Summary, summarize
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "Comparison",
+    "GDLogisticRegression",
+    "GDLogisticRegressionCV",
+    "MapFeature",
+    "Summary",
+    "compare_with_sklearn",
+    "datasets",
+    "plot",
+    "summarize",
+    "textbook",
+]

@@ -1,0 +1,150 @@
+"""`compare_with_sklearn`."""
+
+import time
+import warnings
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.base import clone
+from sklearn.exceptions import ConvergenceWarning
+
+from sklogreg._compat import penalty_parameters
+from sklogreg._cv import GDLogisticRegressionCV
+from sklogreg._estimator import GDLogisticRegression
+from sklogreg._inputs.features import refuse_dask
+from sklogreg._inputs.training import training_rows
+from sklogreg._models import take_apart
+from sklogreg._objective import Objective
+from sklogreg._table import Table, Tabular
+from sklogreg._types import Data
+
+
+class Side(NamedTuple):
+    """One library's fit."""
+
+    model: Any
+    loss: float
+    accuracy: float
+    n_iter: int
+    seconds: float
+    converged: bool
+    #: The first line of each warning that the fit gave.
+    warnings: tuple[str, ...]
+
+
+@dataclass(frozen=True, repr=False)
+class Comparison(Tabular):
+    """The result of `compare_with_sklearn`. It prints as a table.
+
+    Attributes
+    ----------
+    sklogreg, sklearn : namedtuple
+        Each side's fitted ``model``, ``loss`` (J), ``accuracy``, ``n_iter``, ``seconds``, ``converged`` and
+        ``warnings``. ``converged`` is that side's own claim: the lower J is the nearer to the minimum.
+    max_coef_difference : float
+        The largest difference between the two sides' coefficients, intercepts included.
+    max_proba_difference : float
+        The largest difference between their probabilities on X.
+    """
+
+    __module__ = "sklogreg"
+
+    sklogreg: Side
+    sklearn: Side
+    max_coef_difference: float
+    max_proba_difference: float
+
+    def _table(self) -> Table:
+        sides = {"sklogreg": self.sklogreg, "scikit-learn": self.sklearn}
+        columns = [
+            [
+                name,
+                f"{s.loss:.8f}",
+                f"{s.accuracy:.1%}",
+                str(s.n_iter),
+                f"{s.seconds:.4f}",
+                "yes" if s.converged else "no",
+            ]
+            for name, s in sides.items()
+        ]
+        notes = [
+            f"Largest difference in coefficients: {self.max_coef_difference:.2g}",
+            f"Largest difference in probabilities: {self.max_proba_difference:.2g}",
+            *(f"{name} warned: {text}" for name, side in sides.items() for text in side.warnings),
+        ]
+        return Table(
+            list(zip(["", "J", "accuracy", "iterations", "seconds", "converged"], *columns, strict=True)),
+            notes,
+        )
+
+
+def _fit(model: Any, X: Data, y: Data) -> tuple[float, list[warnings.WarningMessage]]:
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        started = time.perf_counter()
+        model.fit(X, y)
+        return time.perf_counter() - started, caught
+
+
+def compare_with_sklearn(model: Any, X: Data, y: Data) -> Comparison:
+    """Fit a clone of the model, and the equivalent ``LogisticRegression``, on the same features.
+
+    scikit-learn gets the same objective and otherwise its defaults, with "saga" for an L1 penalty. Each side's
+    warnings go into the result.
+
+    Parameters
+    ----------
+    model : GDLogisticRegression, Pipeline or fitted search
+        It is left as it is. A search, or a fitted `GDLogisticRegressionCV`, stands for the model that it chose.
+    X : array-like or sparse matrix of shape (n_samples, n_features)
+        The rows, before any of the pipeline's steps.
+    y : array-like of shape (n_samples,)
+        Their labels.
+
+    Returns
+    -------
+    Comparison
+        Both fits, and how far apart they are.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_breast_cancer
+    >>> from sklogreg import GDLogisticRegression, compare_with_sklearn
+    >>> result = compare_with_sklearn(GDLogisticRegression(), *load_breast_cancer(return_X_y=True))
+    >>> result.sklogreg.loss < result.sklearn.loss
+    True
+    """
+    from sklearn.linear_model import LogisticRegression
+
+    refuse_dask(X, "compare_with_sklearn", "Compare on a sample that fits in memory.")
+    transformers, ours = take_apart(model, fitted=False)
+    for transformer in transformers:
+        X = clone(transformer).fit_transform(X, y)
+    ours = ours.chosen_model() if isinstance(ours, GDLogisticRegressionCV) else clone(ours)
+    # One iteration first, so that the time leaves out loading or compiling the kernels.
+    _fit(GDLogisticRegression(**ours.get_params() | {"max_iter": 1, "verbose": 0}), X, y)
+    theirs = LogisticRegression(
+        **penalty_parameters(ours.reg_lambda, ours.l1_ratio),
+        solver="saga" if ours.l1_ratio and ours.reg_lambda else "lbfgs",
+        fit_intercept=ours.fit_intercept,
+        class_weight=ours.class_weight,
+        random_state=0,
+    )
+    rows, classes = training_rows(clone(ours), X, y, None)
+    objective = Objective.of(rows, fit_intercept=False, sampled=False).penalised(
+        ours.reg_lambda, ours.l1_ratio
+    )
+
+    sides, thetas = [], []
+    for side in (ours, theirs):
+        seconds, caught = _fit(side, X, y)
+        thetas.append(classes.to_theta(side.coef_.astype(np.float64), side.intercept_))
+        converged = getattr(
+            side, "converged_", not any(issubclass(w.category, ConvergenceWarning) for w in caught)
+        )
+        texts = tuple(str(w.message).splitlines()[0].rstrip(":") for w in caught)
+        loss = objective.value(thetas[-1])
+        sides.append(Side(side, loss, side.score(X, y), int(side.n_iter_.max()), seconds, converged, texts))
+    probabilities = np.abs(ours.predict_proba(X) - theirs.predict_proba(X)).max()
+    return Comparison(sides[0], sides[1], float(np.abs(thetas[0] - thetas[1]).max()), float(probabilities))

@@ -1,0 +1,278 @@
+"""`GDLogisticRegressionCV`."""
+
+import inspect
+import warnings
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar, Literal, Self
+
+import numpy as np
+from sklearn import get_config
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils.metadata_routing import UNUSED, MetadataRouter, MethodMapping, process_routing
+from sklearn.utils.validation import check_is_fitted
+
+from sklogreg._estimator import GDLogisticRegression
+from sklogreg._inputs.features import check_features, refuse_dask
+from sklogreg._inputs.labels import check_lengths, check_weights, number_labels
+from sklogreg._inputs.training import memory_rows
+from sklogreg._linear import LinearClassifier, all_or_nothing
+from sklogreg._objective import Objective
+from sklogreg._parameters import (
+    CLASSIFIER,
+    NON_NEGATIVE,
+    NONE,
+    Allowed,
+    check_parameters,
+    integer,
+    number,
+    sequence,
+)
+from sklogreg._rows.source import select_rows
+from sklogreg._rows.threads import single_threaded_blas
+from sklogreg._solvers.path import lambda_grid, walk
+from sklogreg._types import Array, Data, Floats, Integers, Matrix
+
+_SHARED = ("l1_ratio", "fit_intercept", "class_weight", "tol", "max_iter")
+_PARAMETERS = {name: CLASSIFIER[name] for name in _SHARED} | {
+    "reg_lambdas": integer(1)
+    | sequence(
+        "a sequence of finite numbers of at least 0", lambda v: len(v) > 0 and all(map(NON_NEGATIVE.test, v))
+    ),
+    "cv": NONE
+    | integer(2)
+    | Allowed(
+        "a splitter or an iterable of splits",
+        lambda cv: not isinstance(cv, str) and (hasattr(cv, "split") or hasattr(cv, "__iter__")),
+    ),
+    "scoring": NONE
+    | Allowed("a scorer or its name", lambda scoring: isinstance(scoring, str) or callable(scoring)),
+    "n_jobs": NONE | number("an integer other than 0", lambda value: value != 0 and value % 1 == 0),
+}
+
+
+class GDLogisticRegressionCV(LinearClassifier):
+    """`GDLogisticRegression` with λ chosen by cross-validation.
+
+    Each fold walks from the strongest penalty to the weakest, starting every fit from the last. The λ with the
+    best mean score is then refitted on all rows. A best λ at the edge of the grid gives a warning.
+
+    Parameters
+    ----------
+    reg_lambdas : int or sequence of float, default=10
+        The values of λ to try, or how many to choose from the data.
+    l1_ratio : float, default=0.0
+        The L1 share of the penalty, from 0 to 1.
+    cv : int, splitter, iterable of splits or None, default=None
+        The folds. The default is 5 stratified ones.
+    scoring : str, callable or None, default="neg_log_loss"
+        Any scikit-learn scorer. None is accuracy.
+    n_jobs : int or None, default=None
+        How many folds to fit at once. Large fits use every core in any case.
+    fit_intercept : bool, default=True
+        As in `GDLogisticRegression`.
+    class_weight : dict, "balanced" or None, default=None
+        As in `GDLogisticRegression`.
+    tol : "auto" or float, default="auto"
+        The gap at which each fit stops.
+    max_iter : int, default=1000
+        The most iterations of each fit.
+
+    Attributes
+    ----------
+    reg_lambda_ : float
+        The λ chosen. A tie goes to the stronger.
+    reg_lambdas_ : ndarray of shape (n_lambdas,)
+        The values tried, from strongest to weakest.
+    scores_ : ndarray of shape (n_folds, n_lambdas)
+        The score on each fold's test rows.
+    coefs_paths_ : ndarray of shape (n_folds, n_lambdas, 1 or n_classes, n_features)
+        The coefficients of each fit.
+    intercepts_paths_ : ndarray of shape (n_folds, n_lambdas, 1 or n_classes)
+        Their intercepts.
+    classes_, coef_, intercept_, n_iter_, loss_curve_, loss_, converged_, stop_reason_, solver_, fit_time_
+        Those of the refit, as in `GDLogisticRegression`.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_breast_cancer
+    >>> from sklogreg import GDLogisticRegressionCV
+    >>> X, y = load_breast_cancer(return_X_y=True)
+    >>> GDLogisticRegressionCV(reg_lambdas=[1e-6, 1e-2, 1e2]).fit(X, y).reg_lambda_
+    0.01
+    """
+
+    __module__ = "sklogreg"
+    # Under metadata routing, it is the splitter that asks for groups.
+    __metadata_request__fit: ClassVar[dict[str, str]] = {"groups": UNUSED}
+
+    def __init__(
+        self,
+        *,
+        reg_lambdas: int | Sequence[float] | Floats = 10,
+        l1_ratio: float = 0.0,
+        cv: Any = None,
+        scoring: Any = "neg_log_loss",
+        n_jobs: int | None = None,
+        fit_intercept: bool = True,
+        class_weight: Mapping[Any, float] | Literal["balanced"] | None = None,
+        tol: float | Literal["auto"] = "auto",
+        max_iter: int = 1000,
+    ) -> None:
+        self.reg_lambdas = reg_lambdas
+        self.l1_ratio = l1_ratio
+        self.cv = cv
+        self.scoring = scoring
+        self.n_jobs = n_jobs
+        self.fit_intercept = fit_intercept
+        self.class_weight = class_weight
+        self.tol = tol
+        self.max_iter = max_iter
+
+    def fit(self, X: Data, y: Data, sample_weight: Data = None, groups: Data = None) -> Self:
+        """Choose λ and refit. If this fails or is interrupted, the estimator stays as it was.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            The rows.
+        y : array-like of shape (n_samples,)
+            Their labels.
+        sample_weight : array-like of shape (n_samples,), optional
+            How many times each row counts, in the fits and in the scores.
+        groups : array-like of shape (n_samples,), optional
+            For splitters that keep groups together.
+
+        Returns
+        -------
+        GDLogisticRegressionCV
+            This estimator.
+        """
+        from sklearn.model_selection import check_cv
+        from sklearn.utils.parallel import Parallel, delayed
+
+        check_parameters(self, _PARAMETERS)
+        refuse_dask(
+            X, "GDLogisticRegressionCV", "Choose λ on a sample in memory, then fit GDLogisticRegression."
+        )
+        with all_or_nothing(self):
+            matrix = check_features(self, X, reset=True, for_fitting=True)
+            labels, codes = number_labels(y)
+            check_lengths(matrix.shape[0], len(codes))
+            weight = check_weights(sample_weight, len(codes))
+            scorer, weighs = self._scorer(sample_weight, groups)
+            rows, _ = memory_rows(matrix, labels, codes, weight, self.class_weight)
+            names = getattr(self, "feature_names_in_", None)
+            whole = Objective.of(rows, fit_intercept=self.fit_intercept, sampled=False, names=names)
+            if np.ndim(self.reg_lambdas):
+                self.reg_lambdas_ = np.sort(np.asarray(self.reg_lambdas, dtype=np.float64))[::-1].copy()
+            else:
+                self.reg_lambdas_ = lambda_grid(whole, float(self.l1_ratio), int(self.reg_lambdas))  # type: ignore[arg-type]
+
+            splits = check_cv(self.cv, codes, classifier=True).split(X, codes, groups=groups)
+            with single_threaded_blas():
+                folds = Parallel(self.n_jobs, prefer="threads")(
+                    delayed(self._walk_fold)(matrix, labels, codes, weight, split, scorer, weighs)
+                    for split in splits
+                )
+            self.coefs_paths_, self.intercepts_paths_, self.scores_, reached = map(
+                np.array, zip(*folds, strict=True)
+            )
+            best = self._choose(reached)
+
+            refit = self.chosen_model().fit(
+                X, y, sample_weight, self.coefs_paths_[:, best].mean(axis=0),
+                self.intercepts_paths_[:, best].mean(axis=0) * self.fit_intercept,
+            )  # fmt: skip
+            vars(self).update({name: value for name, value in vars(refit).items() if name.endswith("_")})
+            self._stream = {"weight": refit._stream["weight"]}
+        return self
+
+    def chosen_model(self) -> GDLogisticRegression:
+        """Make an unfitted `GDLogisticRegression` with the chosen λ and this estimator's other settings."""
+        if not hasattr(self, "reg_lambda_"):
+            check_is_fitted(self)
+        return GDLogisticRegression(
+            reg_lambda=self.reg_lambda_, **{name: getattr(self, name) for name in _SHARED}
+        )
+
+    def get_metadata_routing(self) -> MetadataRouter:
+        """Say that groups go to the splitter, and weights to the fits and to a scorer that asks for them."""
+        router = MetadataRouter(owner=type(self).__name__).add_self_request(self)
+        router.add(splitter=self.cv, method_mapping=MethodMapping().add(caller="fit", callee="split"))
+        if hasattr(self.scoring, "get_metadata_routing"):
+            router.add(scorer=self.scoring, method_mapping=MethodMapping().add(caller="fit", callee="score"))
+        return router
+
+    def _scorer(self, sample_weight: Data, groups: Data) -> tuple[Any, bool]:
+        """The scorer, and whether it gets the weights."""
+        from sklearn.metrics import get_scorer
+
+        if self.scoring == "neg_log_loss":
+            return _neg_log_loss, sample_weight is not None
+        scorer = get_scorer(self.scoring or "accuracy")
+        if sample_weight is None:
+            return scorer, False
+        if get_config()["enable_metadata_routing"] and hasattr(self.scoring, "get_metadata_routing"):
+            return scorer, "sample_weight" in process_routing(
+                self, "fit", sample_weight=sample_weight
+            ).scorer.score
+        return scorer, "sample_weight" in inspect.signature(scorer).parameters
+
+    def _walk_fold(
+        self, X: Matrix, labels: Array, codes: Integers, weight: Floats, split: tuple[Array, Array], scorer: Any,
+        weighs: bool,
+    ) -> tuple[Floats, Floats, list[float], list[bool]]:  # fmt: skip
+        train, test = (
+            np.flatnonzero(part) if np.asarray(part).dtype == bool else np.asarray(part) for part in split
+        )
+        train_weight = weight[train] if weight.size else weight
+        rows, classes = memory_rows(
+            select_rows(X, train), labels, codes[train], train_weight, self.class_weight
+        )
+        gap = None if isinstance(self.tol, str) else float(self.tol)
+        with np.errstate(all="ignore"):
+            objective = Objective.of(rows, fit_intercept=self.fit_intercept)
+            path = list(walk(objective, self.reg_lambdas_, float(self.l1_ratio), gap, self.max_iter))
+        coefs, intercepts = classes.from_theta(np.array([theta for theta, _ in path]))
+
+        model, scores = GDLogisticRegression(), []
+        model.classes_, model.n_features_in_ = labels, X.shape[1]
+        X_test, y_test = select_rows(X, test), codes[test] if scorer is _neg_log_loss else labels[codes[test]]
+        options = {"sample_weight": weight[test]} if weighs else {}
+        for model.coef_, model.intercept_ in zip(coefs, intercepts, strict=True):
+            scores.append(scorer(model, X_test, y_test, **options))
+        return coefs, intercepts, scores, [reached for _, reached in path]
+
+    def _choose(self, reached: Array) -> int:
+        """Set ``reg_lambda_``, warn of what makes it doubtful, and return its place in the grid."""
+        means = self.scores_.mean(axis=0)
+        if np.isnan(means).all():
+            raise ValueError("Every λ scored NaN on some fold. Does each fold's test part hold every class?")
+        best = int(np.nanargmax(means))
+        self.reg_lambda_ = float(self.reg_lambdas_[best])
+        if not reached.all():
+            warnings.warn(
+                f"Some folds did not reach a minimum at reg_lambda={self.reg_lambdas_[~reached.all(axis=0)].tolist()}. "
+                "Raise max_iter, or leave out 0 if the classes are separated.",
+                ConvergenceWarning,
+                stacklevel=3,
+            )
+        if len(means) > 1 and best in (0, len(means) - 1) and self.reg_lambda_ > 0:
+            warnings.warn(
+                f"The best reg_lambda, {self.reg_lambda_:.4g}, is at the edge of the grid. A "
+                f"{'smaller' if best else 'larger'} one may score better: pass reg_lambdas that reach further.",
+                stacklevel=3,
+            )
+        return best
+
+
+def _neg_log_loss(
+    model: GDLogisticRegression, X: Matrix, codes: Integers, sample_weight: Floats | None = None
+) -> float:
+    """scikit-learn's score of this name, whose checks would take longer than the fits. It clips as that does."""
+    logs = np.take_along_axis(model.predict_log_proba(X), codes[:, None], axis=1)[:, 0]
+    return float(
+        np.average(
+            np.maximum(logs, np.log(np.finfo(logs.dtype).eps), dtype=np.float64), weights=sample_weight
+        )
+    )

@@ -1,0 +1,5 @@
+"""Methods that lower J, and the driver that runs them.
+
+A method is a generator. It yields the starting point and then one `Iterate` for each iteration, for as long as
+the driver asks. If it can go no further, it returns a `Verdict`.
+"""

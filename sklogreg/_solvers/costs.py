@@ -1,0 +1,62 @@
+"""What each model of the Hessian costs, and so how many of its terms to take.
+
+Costs are in passes over the data, estimated from shapes and never from a clock. A better model is bought once
+the passes spent without it would have paid for it, which is within a factor of two of the best choice.
+"""
+
+import math
+from typing import NamedTuple
+
+from sklogreg._objective import Objective
+from sklogreg._rows.hessian import SCATTER_COST
+
+#: No Hessian with more rows than this is ever formed: it takes 50 MB.
+LARGEST_FACTOR = 2500
+#: Terms for each unknown. With 20, the sample's eigenvalues are within about 50% of the true ones.
+_TERMS_PER_UNKNOWN = 20
+_FEWEST_TERMS = 2000
+#: Nanoseconds for the Python around one iteration, and for one multiply-add in BLAS.
+_ITERATION_COST = 4e4
+_PRODUCT_COST = 0.06
+
+SAMPLE, ALL_ROWS, EXACT = range(3)
+
+
+class Plan(NamedTuple):
+    """How to form a Hessian."""
+
+    source: Objective
+    n_terms: float
+    cost: float
+
+    @property
+    def exact(self) -> bool:
+        return self.n_terms == math.inf
+
+
+def iteration_cost(objective: Objective) -> float:
+    """Nanoseconds for one pass and the work on θ that goes with it."""
+    return objective.rows.cost + _ITERATION_COST + 10 * math.prod(objective.shape)
+
+
+def plan(objective: Objective, level: int, n_columns: int, *, by_class: bool = False) -> Plan:
+    """Plan a Hessian from the survey's sample, from a larger sample of all the rows, or exactly."""
+    source = objective.on_sample() if level == SAMPLE else objective
+    rows, size, width = source.rows, n_columns + 1, objective.shape[1]
+    stored = rows.n_values / rows.n_rows
+    chosen = stored * min(1, n_columns / rows.n_features * (4 if rows.sparse else 1))
+    products = min(size**2, SCATTER_COST * chosen**2) if rows.sparse else size**2
+    term_cost = 30 + stored + 2 * chosen + products / 2 * _PRODUCT_COST
+    unit = iteration_cost(objective)
+
+    # Half a pass buys more terms than the fewest that will do, and each one sharpens the steps.
+    n_terms = max(_FEWEST_TERMS, _TERMS_PER_UNKNOWN * size * width, unit / 2 / term_cost) * 8**level
+    n_pairs = rows.n_classes * (rows.n_classes - 1) // 2
+    whole = level == EXACT or 1.5 * n_terms >= rows.n_rows * n_pairs
+    n_terms = rows.n_rows * n_pairs if whole else n_terms
+    if by_class:
+        algebra = width * size**2 * (size / 6 * _PRODUCT_COST + 10) + n_terms * term_cost
+    else:
+        algebra = (size * width) ** 2 * (size * width / 6 * _PRODUCT_COST + 8) + 3e3 * n_pairs
+    cost = (rows.cost + n_terms * term_cost + algebra + _ITERATION_COST) / unit
+    return Plan(source, math.inf if whole and source is objective else n_terms, cost)

@@ -1,0 +1,110 @@
+"""The Newton-type method for an objective: where it starts, and which variant suits it."""
+
+import itertools
+import math
+from collections.abc import Generator
+
+import numpy as np
+
+from sklogreg._objective import Objective, Point
+from sklogreg._solvers import costs
+from sklogreg._solvers.newton_cg import newton_cg
+from sklogreg._solvers.preconditioners import balance
+from sklogreg._solvers.protocol import Accuracy, Iterate, Method, Verdict
+from sklogreg._solvers.proximal import proximal_newton
+from sklogreg._solvers.quasi_newton import Curvature, quasi_newton
+from sklogreg._types import Floats
+
+#: The gap that a default fit promises.
+PROMISED_GAP = 1e-7
+#: Where a pass costs less than this many nanoseconds, further digits of θ are almost free.
+_CHEAP_PASS = 3e4
+#: A fit to the survey's sample is cut off here, since the sample may be separable where the whole is not.
+_SAMPLE_ITERATIONS = 20
+
+
+def accuracy_for(objective: Objective, gap: float | None) -> Accuracy:
+    """What to require and to pursue, for the gap that the user asked for or for the default."""
+    if gap is None:
+        return Accuracy(PROMISED_GAP / 2, 1e-13 if objective.rows.cost < _CHEAP_PASS else PROMISED_GAP / 2)
+    return Accuracy(max(gap, PROMISED_GAP / 100), gap)
+
+
+def steps(
+    objective: Objective, point: Point, accuracy: Accuracy, curvature: Curvature
+) -> Generator[Point, None, Verdict]:
+    """The new points of whichever variant suits the objective."""
+    if objective.l1:
+        return proximal_newton(objective, point, accuracy)
+    size = math.prod(objective.shape)
+    # When θ is so long that a few sweeps over it cost as much as a pass, L-BFGS's memory does not pay.
+    if size > costs.LARGEST_FACTOR and objective.rows.cost < 30 * size:
+        return newton_cg(objective, point, accuracy)
+    return quasi_newton(objective, point, accuracy, curvature)
+
+
+def intercepts_only(objective: Objective) -> Floats:
+    """The best θ whose coefficients are all zero."""
+    theta = np.zeros(objective.shape)
+    if objective.free[-1]:
+        logs = np.log(objective.rows.class_totals)
+        theta[-1] = logs[1] - logs[0] if len(logs) == 2 else logs - logs.mean()
+    return theta
+
+
+def first_guess(objective: Objective) -> Point:
+    """The best intercepts alone, improved by a rough fit to the sample where the data are tall."""
+    theta = intercepts_only(objective)
+    sample = objective.on_sample()
+    rough = sample.evaluate(theta)
+    if sample is objective:
+        return rough
+    # The sample's own optimum is about this far from the true one, so there is no use in coming closer.
+    gap = theta.size / sample.rows.n_rows / 10
+    first = rough.loss
+    for rough in itertools.islice(steps(sample, rough, Accuracy(1.0, gap), Curvature()), _SAMPLE_ITERATIONS):  # noqa: B020
+        if rough.loss < 1e-3 * first:
+            break
+    point = objective.evaluate(rough.theta)
+    return point if point.loss < math.log(objective.rows.n_classes) else objective.evaluate(theta)
+
+
+def newton(
+    objective: Objective, start: Floats, accuracy: Accuracy, curvature: Curvature, *, norms: bool = False
+) -> Method:
+    """Minimise J from ``start``. The first iteration replaces a start that is no better than zero."""
+
+    def report(point: Point) -> Iterate:
+        return Iterate(point.theta, point.loss, objective.gradient_norm(point) if norms else math.inf)
+
+    at_zero = math.log(objective.rows.n_classes)
+    point = objective.evaluate(start if objective.l1 else balance(start)) if start.any() else None
+    yield Iterate(start, at_zero, math.inf) if point is None else report(point)
+    unreported = point is None or not point.loss < at_zero
+    if point is None or unreported:
+        point = first_guess(objective)
+    run = steps(objective, point, accuracy, curvature)
+    while True:
+        try:
+            point = next(run)
+        except StopIteration as end:
+            if unreported:
+                yield report(point)
+            verdict: Verdict = end.value
+            return verdict
+        unreported = False
+        yield report(point)
+
+
+def minimise(
+    objective: Objective, start: Floats, accuracy: Accuracy, curvature: Curvature | None = None
+) -> tuple[Iterate, Verdict]:
+    """Run to the end, for callers that want only the answer."""
+    run = newton(objective, start, accuracy, curvature or Curvature())
+    last = next(run)
+    try:
+        for _ in range(1000):
+            last = next(run)
+    except StopIteration as end:
+        return last, end.value
+    return last, Verdict("max_iter")

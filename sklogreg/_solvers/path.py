@@ -1,0 +1,44 @@
+"""A path of penalties, from strong to weak, each fit starting from the last."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from sklogreg._objective import Objective
+from sklogreg._solvers.newton import accuracy_for, first_guess, intercepts_only, steps
+from sklogreg._solvers.quasi_newton import Curvature
+from sklogreg._types import Floats
+
+
+def lambda_grid(objective: Objective, l1_ratio: float, count: int) -> Floats:
+    """Values of λ, evenly spaced in their logarithm, from one that flattens the model to one that hardly matters."""
+    found = objective.survey
+    variances = (found.mean_square - found.mean**2 * objective.free[-1])[objective.columns]
+    variances = variances[variances > 0] if (variances > 0).any() else np.ones(1)
+    # The weak end follows the smallest column, but not down to the tiny variance of a rare dummy.
+    unit = max(variances.min(), min(1.0, variances.max()))
+    # Past this λ the L2 term has ten times the loss's curvature, and past the next every L1 coefficient is zero.
+    strongest, weakest = 2.5 * objective.total_weight * variances.max(), 1e-3 * unit
+    if l1_ratio:
+        steepest = np.abs(objective.evaluate(intercepts_only(objective)).gradient[:-1]).max()
+        strongest = (steepest * objective.total_weight or 1.0) / max(l1_ratio, 1e-3)
+        weakest = 1e-2 * np.sqrt(unit)
+    return np.geomspace(strongest, min(weakest, strongest / 100), count)
+
+
+def walk(
+    objective: Objective, reg_lambdas: Floats, l1_ratio: float, gap: float | None, max_iter: int
+) -> Iterator[tuple[Floats, bool]]:
+    """For each λ, θ for the columns as given and whether it reached the minimum."""
+    curvature, point, previous = Curvature(), None, objective
+    for reg_lambda in reg_lambdas.tolist():
+        current = objective.penalised(reg_lambda, l1_ratio)
+        point = first_guess(current) if point is None else current.adopt(point, previous)
+        run, reason = steps(current, point, accuracy_for(current, gap), curvature), "max_iter"
+        try:
+            for _ in range(max_iter + 1):
+                point = next(run)
+        except StopIteration as end:
+            reason = end.value.reason
+        previous = current
+        yield current.uncentre(point.theta), reason == "optimum"

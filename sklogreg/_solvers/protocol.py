@@ -1,0 +1,41 @@
+"""What passes between a method and the driver."""
+
+from collections.abc import Generator
+from typing import NamedTuple
+
+from sklogreg._types import Floats
+
+#: Methods that only estimate the gap aim this far below the one asked for.
+SAFETY = 0.25
+#: A Newton step that moves no margin by more than this changes no row's curvature by more than 10%, so its
+#: estimate of the gap can be believed. One huge value, or separated classes, keep the margins moving by 1.
+SETTLED = 0.1
+
+
+class Iterate(NamedTuple):
+    """The state after one iteration."""
+
+    theta: Floats
+    loss: float
+    #: The norm that ``stop="grad"`` tests. It is infinite under the other rules, which do not need it.
+    gradient_norm: float
+
+
+class Verdict(NamedTuple):
+    """Why a run ended."""
+
+    reason: str
+    #: For separated classes, the columns to blame, if they are known.
+    columns: tuple[int, ...] = ()
+
+
+class Accuracy(NamedTuple):
+    """How near the minimum a Newton-type method must come, as gaps relative to J."""
+
+    #: The gap that it has to vouch for.
+    required: float
+    #: A smaller one that it then pursues for as long as J still falls.
+    wanted: float
+
+
+Method = Generator[Iterate, None, Verdict]

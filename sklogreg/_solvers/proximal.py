@@ -1,0 +1,201 @@
+"""Proximal Newton for the L1 and elastic-net penalties.
+
+Each step minimises a quadratic model plus the L1 term over a working set: the columns in use, and those whose
+gradient most exceeds the penalty. See Yuan, Ho and Lin, "An improved GLMNET for L1-regularized logistic
+regression" (2012). When the working set is too large for its Hessian, the step is Newton-CG within one orthant.
+"""
+
+import math
+from collections.abc import Generator
+
+import numpy as np
+from scipy.linalg import lapack
+
+from sklogreg._kernels import algebra
+from sklogreg._objective import Objective, Point
+from sklogreg._solvers import costs
+from sklogreg._solvers.line_search import ROUNDING, line_search
+from sklogreg._solvers.newton_cg import conjugate_gradients
+from sklogreg._solvers.preconditioners import Diagonal, invert
+from sklogreg._solvers.protocol import SAFETY, SETTLED, Accuracy, Verdict
+from sklogreg._types import Floats, Integers
+
+#: The working set takes in at least this many new columns, and otherwise half as many as it has.
+_FEWEST_NEW = 100
+_MOST_ROUNDS = 30
+
+
+def solve_lasso(H: Floats, g: Floats, start: Floats, l1: Floats, enough: float) -> tuple[Floats, float]:
+    """Minimise g·d + d·H·d/2 + Σ l1·|start + d|. Return start + d, and by how much that is lower.
+
+    Coordinate descent finds which entries are zero, but crawls on correlated columns. So it alternates with an
+    exact solve for the others.
+    """
+
+    def value(x: Floats, slope: Floats) -> float:
+        return float((g + slope) @ (x - start) / 2 + l1 @ (np.abs(x) - np.abs(start)))
+
+    x, slope = start.copy(), g.copy()
+    algebra.coordinate_descent(H, x, slope, l1, 2, 0.0)
+    for _ in range(_MOST_ROUNDS):
+        best = value(x, slope)
+        # An exact solve costs about as much as this many sweeps.
+        sweeps = 20 + np.count_nonzero(x) // 20
+        gain = algebra.coordinate_descent(H, x, slope, l1, sweeps, max(-1e-4 * best, 1e-3 * enough))
+        best = value(x, slope)
+        if gain < -1e-4 * best and -best > 1e3 * enough:
+            break
+        used = np.flatnonzero(((x != 0) | (l1 == 0)) & (H.diagonal() > 0))
+        part = H[used][:, used]
+        part.ravel()[:: len(used) + 1] *= 1 + 1e-13 * len(used)
+        factor, failed = lapack.dpotrf(part.T, overwrite_a=True)
+        if failed or not len(used):
+            break
+        step = np.zeros_like(x)
+        step[used] = -lapack.dpotrs(factor, slope[used] + l1[used] * np.sign(x[used]))[0]
+        crossing = np.flatnonzero((x * (x + step) < 0) & (l1 > 0))
+        lengths = -x[crossing] / step[crossing]
+        # Try the whole step with every crossing stopped at zero, then shorter ones down to the first crossing.
+        for length in (1.0, *np.sort(lengths)[[len(lengths) // 2, 0]]) if len(crossing) else (1.0,):
+            trial = x + length * step
+            trial[crossing[lengths <= length]] = 0.0
+            trial_slope = g + H @ (trial - start)
+            if value(trial, trial_slope) <= best:
+                x, slope = trial, trial_slope
+                break
+        if not len(crossing) and best - value(x, slope) <= max(-1e-2 * best, enough / 10):
+            break
+    return x, -value(x, slope)
+
+
+def _working_set(objective: Objective, point: Point, excess: Floats) -> tuple[Integers, bool]:
+    """The columns to solve for, and whether they include every one that wants to move."""
+    used = point.theta[:-1].any(axis=1)
+    wanting = np.flatnonzero(excess[:-1].any(axis=1) & ~used)
+    room = max(_FEWEST_NEW, np.count_nonzero(used) // 2)
+    complete = len(wanting) <= room
+    if not complete:
+        found = objective.survey
+        spread = found.mean_square[wanting] - found.mean[wanting] ** 2 * objective.free[-1]
+        wanting = wanting[np.argpartition(-(excess[wanting] ** 2).max(axis=1) * invert(spread), room)[:room]]
+    used[wanting] = True
+    return np.flatnonzero(used), complete
+
+
+class _Model:
+    """The Hessian over some columns, kept in step with the gradient by BFGS updates until it is replaced."""
+
+    def __init__(self, objective: Objective, point: Point, columns: Integers, plan: costs.Plan) -> None:
+        self.point, self.plan, self.columns, self.age = point, plan, columns, 0
+        self.rows = np.append(columns, objective.rows.n_features)
+        width = objective.shape[1]
+        self.matrix = np.ascontiguousarray(plan.source.hessian(point.theta, columns, plan.n_terms))
+        penalised = np.repeat(self.rows < objective.rows.n_features, width)
+        self.matrix.ravel()[:: len(self.matrix) + 1] += objective.l2 * penalised
+        # A sample may miss a rare column altogether, and coordinate descent would then never move it.
+        floor = 1e-30 if plan.exact else 1e-4 * point.loss
+        least = floor * np.repeat(objective.survey.mean_square[self.rows], width)
+        diagonal = self.matrix.ravel()[:: len(self.matrix) + 1]
+        diagonal[:] = np.where(diagonal > 0, diagonal, least)
+        if not objective.free[-1]:
+            self.matrix[-width:] = self.matrix[:, -width:] = 0.0
+        self.l1 = objective.l1 * penalised
+
+    def step(self, point: Point, enough: float) -> tuple[Floats, float]:
+        theta, gradient = point.theta[self.rows].ravel(), point.gradient[self.rows].ravel()
+        solution, fall = solve_lasso(self.matrix, gradient, theta, self.l1, enough)
+        step = np.zeros(point.theta.shape)
+        step[self.rows] = (solution - theta).reshape(len(self.rows), -1)
+        return step, fall
+
+    def learn(self, old: Point, new: Point) -> None:
+        step, change = (
+            (new.theta - old.theta)[self.rows].ravel(),
+            (new.gradient - old.gradient)[self.rows].ravel(),
+        )
+        expected = self.matrix @ step
+        if 100 * (step @ expected) > step @ change > 0.01 * (step @ expected) > 0:
+            both = np.array([change / math.sqrt(step @ change), expected / math.sqrt(step @ expected)])
+            self.matrix += both.T @ (both * [[1], [-1]])
+
+
+def _orthant_step(objective: Objective, point: Point, excess: Floats, enough: float) -> tuple[Floats, Floats]:
+    """A Newton-CG step for the coefficients that may move, and the sign that each must keep."""
+    signs = np.where(point.theta == 0, -np.sign(excess), np.sign(point.theta))
+    signs[-1] = 0.0
+    moving = signs != 0
+    moving[-1] = objective.free[-1]
+    model = Diagonal(objective, point)
+    model.inverse *= moving
+    # Dependent columns make the Hessian singular here. Damping that fades with the gradient keeps steps short.
+    damping = model.variance * min(1.0, math.sqrt(np.vdot(excess, model.solve(excess)) / point.loss)) * 0.05
+
+    def product(v: Floats) -> Floats:
+        return (model.product(v) + damping * v) * moving
+
+    return conjugate_gradients(model, product, model.solve, excess, point.loss, enough), signs
+
+
+def proximal_newton(
+    objective: Objective, point: Point, accuracy: Accuracy
+) -> Generator[Point, None, Verdict]:
+    """Yield each new point until the gap is small enough."""
+    model: _Model | None = None
+    level, flat, last_fall, width = costs.SAMPLE, 0, math.inf, objective.shape[1]
+    while True:
+        excess = objective.subgradient(point.theta, point.gradient)
+        columns, complete = _working_set(objective, point, excess)
+        allowed, wanted = (SAFETY * gap * point.loss for gap in accuracy)
+        project = None
+        if (len(columns) + 1) * width > costs.LARGEST_FACTOR:
+            model = None
+            step, signs = _orthant_step(objective, point, excess, wanted)
+            # These steps stop short, so their estimate of the gap is given a wide margin.
+            fall, complete = -100 * float(np.vdot(excess, step)), True
+            slope = -fall / 100
+
+            def project(theta: Floats, signs: Floats = signs) -> Floats:
+                return np.where(theta * signs < 0, 0.0, theta)
+
+        else:
+            if (
+                model is None
+                or (model.point.loss > 1.02 * point.loss and model.age >= model.plan.cost / 4 - 0.5)
+                or not np.isin(columns, model.columns, assume_unique=True).all()
+            ):
+                model = _Model(objective, point, columns, costs.plan(objective, level, len(columns)))
+            step, fall = model.step(point, max(wanted, 1e-16 * point.loss))
+            slope = -fall
+
+        source = model.plan.source if model else objective
+        stale = model is not None and model.point is not point
+        confirmed = complete and fall <= allowed and source.movement(point.theta, step, SETTLED) <= SETTLED
+        if (
+            confirmed
+            and model
+            and stale
+            and source.movement(point.theta, model.point.theta - point.theta, 1.0) > 1
+        ):
+            model = None
+            continue
+        # A coefficient that the step would set to zero is worth one more iteration.
+        tidy = not ((point.theta + step == 0) & (step != 0)).any()
+        if confirmed and ((fall <= wanted and tidy) or flat >= 3):
+            return Verdict("optimum")
+
+        new, passes = line_search(objective, point, step, slope, project=project)
+        if new is None or flat > 100:
+            if confirmed or model is None or (not stale and model.plan.exact):
+                return Verdict("optimum" if confirmed else "stalled")
+            model, level, flat = None, level if stale else level + 1, 0
+            continue
+        if model is not None:
+            model.age += passes
+            if fall > 0.2 * last_fall and model.age >= model.plan.cost / 2:
+                level = min(level + (passes > 2 or model.age > 3), costs.EXACT)
+                model = None
+            elif not model.plan.exact or model.plan.cost > 4:
+                model.learn(point, new)
+        flat = flat + 1 if point.loss - new.loss <= ROUNDING * new.loss else 0
+        point, last_fall = new, fall
+        yield point

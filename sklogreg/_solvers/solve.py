@@ -1,0 +1,185 @@
+"""From the user's parameters to a finished run: choose the method and the rule, drive, and judge the result."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from sklogreg._objective import Objective
+from sklogreg._solvers import advice, driver
+from sklogreg._solvers.descent import Pace, Settings, descent
+from sklogreg._solvers.newton import accuracy_for, minimise, newton
+from sklogreg._solvers.protocol import Accuracy, Verdict
+from sklogreg._solvers.quasi_newton import Curvature
+from sklogreg._solvers.svrg import svrg
+from sklogreg._types import Array, Floats
+
+DEFAULT_TOL = {"auto": 1e-3, "iter": 0.0, "cost": 1e-6, "grad": 1e-4, "validation": 1e-4}
+#: A descent that stalls further than this above the minimum says so.
+_TOLERABLE_GAP = 0.01
+
+
+@dataclass(frozen=True)
+class Job:
+    """The estimator's parameters, checked. None stands for "auto", or for a batch of all the rows."""
+
+    alpha: float | None
+    batch_size: int | None
+    stop: str
+    tol: float | None
+    max_iter: int
+    count_updates: bool
+    schedule: str
+    shuffle: bool
+    patience: int
+    keep_path: bool
+
+    @property
+    def is_newton(self) -> bool:
+        return self.alpha is None and self.batch_size is None
+
+    def name(self, l1: float) -> str:
+        if self.is_newton:
+            return "proximal-newton" if l1 else "quasi-newton"
+        if self.alpha is None:
+            return "svrg"
+        return {None: "batch", 1: "stochastic"}.get(self.batch_size, "mini-batch")
+
+    def pace(self, **progress: Any) -> Pace:
+        return Pace(self.alpha or 0.0, self.schedule, self.patience, **progress)
+
+
+class Referee:
+    """The minimum of J, found by the default method when first needed, to measure a descent against.
+
+    That takes a few passes, and no estimate from the descent's own steps is as reliable.
+    """
+
+    def __init__(self, objective: Objective, gap: float, centred: bool) -> None:
+        self.objective, self.gap, self.centred = objective, gap, centred
+        self.curvature, self.verdict = Curvature(), Verdict("unasked")
+        self._minimum: float | None = None
+
+    def __call__(self, theta: Floats) -> float:
+        if self._minimum is None:
+            # A fixed-rate descent may be anywhere, but an automatic one is a good start.
+            start = theta if self.centred else np.zeros_like(theta)
+            gap = self.gap if self.objective.l1 or self.objective.l2 else min(self.gap, 1e-8)
+            last, self.verdict = minimise(
+                self.objective, start, Accuracy(max(gap, 1e-9), gap), self.curvature
+            )
+            self._minimum = last.loss
+        return self._minimum
+
+
+@dataclass(frozen=True)
+class Run:
+    """A finished run. θ in ``history`` is for the columns of ``frame``."""
+
+    history: driver.History
+    frame: Objective
+    curvature: Curvature
+    pace: Pace
+    warning: str | None
+
+
+def check_step(alpha: float | None, l2: float) -> None:
+    """Refuse a rate at which the penalty alone would make θ explode."""
+    if alpha is not None and alpha * l2 > 2:
+        raise ValueError(
+            f"alpha={alpha:g} can only diverge: alpha * reg_lambda * (1 - l1_ratio) / m must not exceed 2, "
+            f"where m is the total weight of the rows. Here that means alpha <= {2 / l2:.4g}."
+        )
+
+
+def frame_for(job: Job, objective: Objective) -> Objective:
+    """The objective that the method steps on: a numeric rate applies to the columns as given."""
+    return objective if job.alpha is None else objective.uncentred()
+
+
+def _rule(job: Job, frame: Objective, referee: Referee, held_out: Objective | None) -> driver.Rule | None:
+    tol = DEFAULT_TOL[job.stop] if job.tol is None else job.tol
+    if held_out is not None:
+        return driver.ValidationRule(lambda theta: held_out.value(frame.uncentre(theta)), tol, job.patience)
+    if job.stop == "cost":
+        return driver.cost_rule(tol)
+    if job.stop == "grad":
+        return driver.gradient_rule(tol)
+    if job.stop == "iter" or job.is_newton:
+        return None
+    per_epoch = math.ceil(frame.rows.n_rows / job.batch_size) if job.batch_size and job.count_updates else 1
+    # A rate that is still falling deserves more time.
+    patience = job.patience * (1 if job.alpha and job.schedule == "constant" else 10)
+    return driver.gap_rule(tol, referee, patience * per_epoch)
+
+
+def _warning(
+    job: Job, history: driver.History, frame: Objective, referee: Referee, names: Array | None
+) -> str | None:
+    reason = history.verdict.reason
+    if reason == "separation":
+        return advice.separation(history.verdict.columns, names)
+    if not history.above_start and reason not in ("max_iter", "stalled"):
+        return None
+    if job.is_newton:
+        return f"{advice.shortfall(history, None, job.stop)} {advice.automatic_remedy(history, None)}"
+    minimum = referee(history.last.theta)
+    if (
+        reason == "stalled"
+        and not history.above_start
+        and history.last.loss <= (1 + _TOLERABLE_GAP) * minimum
+    ):
+        return None
+    if referee.verdict.reason == "separation" and not history.above_start:
+        return advice.separation(referee.verdict.columns, names)
+    remedy = (
+        advice.automatic_remedy(history, job.batch_size)
+        if job.alpha is None
+        else advice.descent_remedy(history, minimum, frame, job.alpha, job.batch_size)
+    )
+    return f"{advice.shortfall(history, minimum, job.stop)} {remedy}"
+
+
+def solve(
+    job: Job, objective: Objective, start: Floats, rng: np.random.Generator | None, *,
+    held_out: Objective | None = None, watchers: Sequence[driver.Watcher] = (), names: Array | None = None,
+) -> Run:  # fmt: skip
+    """Minimise J from ``start``, which is for the columns as given. ``rng`` is needed for shuffling."""
+    check_step(job.alpha, objective.l2)
+    frame, pace, norms = frame_for(job, objective), job.pace(), job.stop == "grad"
+    theta = objective.centre(start) if job.alpha is None else objective.uncentre(objective.centre(start))
+    # The referee's error counts towards the gap, so it is kept to a small part of it.
+    referee = Referee(objective, min(job.tol or 1.0, DEFAULT_TOL["auto"]) / 30, centred=job.alpha is None)
+    settings = Settings(job.batch_size, job.count_updates, norms, rng if job.shuffle else None)
+    if job.is_newton:
+        # The cost and gradient rules may ask for more than the promised gap.
+        gap = 0.0 if job.stop in ("cost", "grad") else job.tol if job.stop == "auto" else None
+        method = newton(frame, theta, accuracy_for(frame, gap), referee.curvature, norms=norms)
+    elif job.alpha is None:
+        method = svrg(frame, theta, settings)
+    else:
+        method = descent(frame, theta, pace, settings, job.max_iter)
+
+    rule = _rule(job, frame, referee, held_out)
+    try:
+        history = driver.drive(
+            method,
+            rule,
+            job.max_iter,
+            judges_itself=job.is_newton,
+            keep_path=job.keep_path,
+            watchers=watchers,
+        )
+    except OverflowError:
+        raise ValueError(advice.overflow(job.alpha or math.nan, frame, job.batch_size)) from None
+    reason = history.verdict.reason
+    if referee.verdict.reason == "separation" and reason != "callback" and not history.above_start:
+        history.verdict = referee.verdict
+    elif job.stop == "iter" and reason == "max_iter":
+        history.verdict = Verdict("iter")
+    elif job.alpha is None and job.batch_size and reason == "stalled":
+        within = history.last.loss <= (1 + referee.gap) * referee(history.last.theta)
+        history.verdict = Verdict("optimum") if within else history.verdict
+    return Run(history, frame, referee.curvature, pace, _warning(job, history, frame, referee, names))

@@ -1,0 +1,176 @@
+"""Mini-batch descent that chooses its own step and scaling.
+
+Each step is θ ← θ − η·M⁻¹·(g_batch(θ) − g_batch(anchor) + g(anchor)), where the anchor is the start of the epoch
+and M is a model of the Hessian there. The noise of such steps fades as θ settles, so η need not. See Johnson and
+Zhang, "Accelerating stochastic gradient descent using predictive variance reduction" (2013).
+"""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from sklogreg._kernels import descent as kernels
+from sklogreg._kernels import passes
+from sklogreg._objective import Objective, Point
+from sklogreg._rows.batches import Batches
+from sklogreg._rows.block import Block, pad
+from sklogreg._solvers import costs
+from sklogreg._solvers.descent import Settings
+from sklogreg._solvers.preconditioners import Factor, TooDependent, balance, invert
+from sklogreg._solvers.protocol import Iterate, Method, Verdict
+from sklogreg._types import Floats, Integers
+
+#: Every step multiplies by M⁻¹, so a full one is used only up to this size, or for batches that cost as much.
+_LARGEST_INVERSE = 512
+#: With an accurate M, η × the number of steps is how many times an epoch divides the error by e. More only
+#: adds noise.
+_MOST_PROGRESS = 12
+_MOST_RETRIES = 15
+
+#: Takes steps on W for the rows given, with their factors, at a multiple of the natural step.
+Stepper = Callable[[Floats, Integers, Floats, float], None]
+
+
+def _drift(objective: Objective, anchor: Point) -> Floats:
+    """The gradient of the loss alone."""
+    drift = anchor.gradient.copy()
+    drift[:-1] -= objective.l2 * anchor.theta[:-1]
+    return pad(drift)
+
+
+def _arguments(
+    objective: Objective, batches: Batches, anchor: Point, W: Floats, order: Integers, factor: Floats
+) -> tuple[object, ...]:
+    rows, shift = batches.rows, objective.survey.shift
+    return (
+        batches.data, W, shift, rows.n_classes, rows.y, factor, order, batches.size,
+        pad(anchor.theta), _drift(objective, anchor), objective.l2, *batches.scratch,
+    )  # fmt: skip
+
+
+def _preconditioned(objective: Objective, batches: Batches, anchor: Point) -> tuple[Stepper, Floats]:
+    """Steps with the whole inverse Hessian, and the inverse of its diagonal."""
+    plan = costs.plan(objective, costs.SAMPLE, len(objective.columns))
+    model = Factor(plan.source, anchor, plan.n_terms)
+    size, width = anchor.theta.size, objective.shape[1]
+    places = np.flatnonzero(pad(np.ones(objective.shape)))
+    length = pad(anchor.theta).size
+    inverse = np.zeros((length, length))
+    inverse[np.ix_(places, places)] = model.inverse()
+    n_steps = len(batches.present) / batches.size
+    # The batch's Hessian is M times 1 + noise, and the noise grows with the unknowns for each row.
+    natural = min(1 / (1 + 2 * size / batches.size), _MOST_PROGRESS / n_steps)
+    diagonal = np.zeros(objective.shape)
+    diagonal[np.append(objective.columns, -1)] = model.hessian.diagonal().reshape(-1, width)
+    diagonal[:-1] += objective.l2
+
+    def step(W: Floats, order: Integers, factor: Floats, boldness: float) -> None:
+        scaled = inverse * (natural * boldness)
+        for piece in batches.pieces(order, length**2):
+            arguments = _arguments(objective, batches, anchor, W, piece, factor)
+            space = np.zeros(length + 4), np.empty_like(W), np.zeros(length + 4), np.empty(length + 4)
+            kernels.descend_preconditioned(*arguments, scaled, *space)  # type: ignore[arg-type,call-arg]
+
+    return step, invert(diagonal) * objective.free[:, None]
+
+
+def _scaled(objective: Objective, batches: Batches, anchor: Point) -> tuple[Stepper, Floats]:
+    """Steps with the inverse of the Hessian's diagonal, and that inverse."""
+    _, diagonal, product = objective.linearise(anchor.theta)
+    penalised = diagonal + objective.l2 * (np.arange(len(diagonal)) < len(diagonal) - 1)[:, None]
+    # Saturated rows can come back within an epoch, so no column is taken to be much flatter than is usual.
+    usual = objective.survey.mean_square[:, None] * diagonal[-1]
+    inverse = invert(np.maximum(penalised, 0.1 * usual)) * objective.free[:, None]
+    root, largest = np.sqrt(inverse), 1.0
+    v = np.sign(root * anchor.gradient) + 0.5
+    for _ in range(5):
+        v = root * product(root * v / (np.linalg.norm(v) or 1.0))
+        largest = float(np.linalg.norm(v))
+    natural = 1 / (max(largest, 1.0) + float(np.vdot(diagonal, inverse)) / batches.size)
+
+    def step(W: Floats, order: Integers, factor: Floats, boldness: float) -> None:
+        rate = pad(inverse * (natural * boldness))
+        for piece in batches.pieces(order):
+            arguments = _arguments(objective, batches, anchor, W, piece, factor)
+            kernels.descend_scaled(*arguments, rate, objective.l1, np.zeros(len(W), np.intp))  # type: ignore[arg-type,call-arg]
+
+    return step, inverse
+
+
+def _sizes(block: Block, scale: Floats, shift: Floats) -> list[Floats]:
+    out = np.empty((block.n_rows, 1))
+    Block(block.X, block.y, block.weight, 2, block.rows).fill(scale, shift, passes.SQUARED_SCORES, out)
+    return [out[:, 0]]
+
+
+def _draw_epoch(
+    objective: Objective, batches: Batches, inverse: Floats, settings: Settings
+) -> tuple[Integers, Floats]:
+    """An epoch's rows, and the factor that makes each one's gradient an estimate of the mean.
+
+    Rows come up in proportion to weight × size, so that an outlier is many small steps and not one wild one.
+    """
+    rows, count = batches.rows, len(batches.present)
+    sizes = np.concatenate(rows.sum(_sizes, inverse.mean(axis=1), objective.survey.shift)) + 1e-300
+    ends = np.cumsum(np.where(rows.weight > 0, sizes, 0.0) * rows.weight if rows.weight.size else sizes)
+    mass = ends[-1]
+    ends *= count / mass
+    ends += settings.rng.random() if settings.rng else 0.5
+    # Row i comes up once for each whole number in its stretch of the line.
+    order = np.cumsum(np.bincount(ends.astype(np.intp), minlength=count)[:count])
+    np.minimum(order, batches.present[-1], out=order)
+    if settings.rng:
+        settings.rng.shuffle(order)
+    return order, np.divide(mass / objective.total_weight, sizes, out=sizes)
+
+
+def _prepare(objective: Objective, batches: Batches, anchor: Point) -> tuple[Stepper, Floats]:
+    size = anchor.theta.size
+    batch_cost = objective.rows.cost / objective.rows.n_rows * batches.size
+    # The L1 step has a closed form only under a diagonal.
+    if not objective.l1 and size <= min(
+        max(_LARGEST_INVERSE, math.sqrt(100 * batch_cost)), costs.LARGEST_FACTOR
+    ):
+        try:
+            return _preconditioned(objective, batches, anchor)
+        except TooDependent:
+            pass
+    return _scaled(objective, batches, anchor)
+
+
+def svrg(objective: Objective, theta: Floats, settings: Settings) -> Method:
+    """Yield after each epoch, or each update. An epoch that raises J is undone, and run again with less of a step."""
+    batches = Batches(objective.rows, settings.batch_size, scratch_rows=2)
+
+    def report(point: Point) -> Iterate:
+        return Iterate(
+            point.theta, point.loss, objective.gradient_norm(point) if settings.norms else math.inf
+        )
+
+    def reached(W: Floats) -> Point:
+        theta = W.reshape(len(W), -1)[:, : objective.shape[1]].copy()
+        return objective.evaluate(theta if objective.l1 else balance(theta))
+
+    anchor, boldness = objective.evaluate(theta), 1.0
+    yield report(anchor)
+    while True:
+        step, inverse = _prepare(objective, batches, anchor)
+        for _ in range(_MOST_RETRIES):
+            order, factor = _draw_epoch(objective, batches, inverse, settings)
+            W, length = pad(anchor.theta).copy(), batches.size if settings.count_updates else len(order)
+            for first in range(0, len(order), length):
+                step(W, order[first : first + length], factor, boldness)
+                point = reached(W)
+                if settings.count_updates:
+                    if not point.loss < 2 * anchor.loss:
+                        break
+                    yield report(point)
+            if point.loss < anchor.loss:
+                break
+            boldness /= 3
+        else:
+            return Verdict("stalled")
+        anchor, boldness = point, min(1.0, 1.5 * boldness)
+        if not settings.count_updates:
+            yield report(anchor)
