@@ -63,7 +63,7 @@ class GDLogisticRegressionCV(LinearClassifier):
     l1_ratio : float, default=0.0
         The L1 share of the penalty, from 0 to 1.
     cv : int, splitter, iterable of splits or None, default=None
-        The folds. The default is 5 stratified ones.
+        The folds. The default is 5 stratified ones, or fewer if no class has 5 rows.
     scoring : str, callable or None, default="neg_log_loss"
         Any scikit-learn scorer. None is accuracy.
     n_jobs : int or None, default=None
@@ -168,7 +168,8 @@ class GDLogisticRegressionCV(LinearClassifier):
             else:
                 self.reg_lambdas_ = lambda_grid(whole, float(self.l1_ratio), int(self.reg_lambdas))  # type: ignore[arg-type]
 
-            splits = check_cv(self.cv, codes, classifier=True).split(X, codes, groups=groups)
+            cv = int(np.clip(np.bincount(codes).max(), 2, 5)) if self.cv is None else self.cv
+            splits = check_cv(cv, codes, classifier=True).split(X, codes, groups=groups)
             with single_threaded_blas():
                 folds = Parallel(self.n_jobs, prefer="threads")(
                     delayed(self._walk_fold)(matrix, labels, codes, weight, split, scorer, weighs)

@@ -11,6 +11,7 @@ from functools import cached_property
 from typing import NamedTuple, Protocol
 
 import numpy as np
+from scipy.special import expit, softmax
 
 from sklogreg._rows import hessian, margins
 from sklogreg._rows.block import Block, pad, unpad
@@ -219,7 +220,14 @@ class Objective:
     def linearise(self, theta: Floats) -> tuple[Floats, Floats, Operator]:
         """Within each class, the Hessian's row for the intercept and its diagonal. Then the product v ↦ H·v."""
         W, shift = pad(theta), self.survey.shift
-        coupling, diagonal = map(self._mean, self.rows.sum(Block.moments, W, shift))
+        if theta[:-1].any() or self.past is not None:
+            coupling, diagonal = map(self._mean, self.rows.sum(Block.moments, W, shift))
+        else:
+            # Every row has the same probabilities, so the survey has the sums already.
+            p = expit(theta[-1]) if self.shape[1] == 1 else softmax(theta[-1])
+            coupling, diagonal = (
+                np.outer(sums, p * (1 - p)) for sums in (self.survey.mean, self.survey.mean_square)
+            )
 
         def product(v: Floats) -> Floats:
             result = self._mean(self.rows.sum(Block.hessian_product, W, shift, pad(v)))

@@ -35,12 +35,14 @@ def solve_diagonal(
 
 
 @kernel("x", "slope")
-def coordinate_descent(H: Floats, x: Floats, slope: Floats, l1: Floats, sweeps: int, enough: float) -> float:
+def coordinate_descent(
+    H: Floats, x: Floats, slope: Floats, l1: Floats, sweeps: int, enough: float, share: float
+) -> float:
     """Lower a quadratic plus Σ l1·|x|, one coordinate at a time. ``slope`` follows the quadratic's gradient.
 
-    Stop after a sweep that gains less than ``enough``, and return a lower bound on the last sweep's gain.
+    Stop after a sweep that gains less than ``enough``, or than this ``share`` of all sweeps. Return its gain.
     """
-    gain = 0.0
+    gain = gained = 0.0
     for _ in range(sweeps):
         gain = 0.0
         for j in range(len(x)):
@@ -52,6 +54,7 @@ def coordinate_descent(H: Floats, x: Floats, slope: Floats, l1: Floats, sweeps: 
                     gain += 0.5 * H[j, j] * change * change
                     for k in range(len(x)):
                         slope[k] += change * H[j, k]
-        if gain <= enough:
+        gained += gain
+        if gain <= enough + share * gained:
             break
     return gain

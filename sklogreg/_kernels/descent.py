@@ -7,9 +7,10 @@ from sklogreg._kernels.jit import by_format, inline, kernel, subroutine
 from sklogreg._kernels.lanes import (
     lesser,
     load,
-    load_shifted,
+    load_lines,
     load_up_to,
     peek,
+    peek_index,
     poke,
     prefetch,
     store,
@@ -18,7 +19,7 @@ from sklogreg._kernels.lanes import (
 )
 from sklogreg._kernels.loss import residuals
 from sklogreg._kernels.passes import loss_and_gradient
-from sklogreg._kernels.tiles import Span, scores, stored
+from sklogreg._kernels.tiles import Span, extent, scores, stored
 from sklogreg._types import Array, Floats, Integers
 
 #: Which gradient `descend` records.
@@ -32,7 +33,7 @@ def _dense_extent(X: Array, i: int) -> Span:
 
 
 def _sparse_extent(X: Any, i: int) -> Span:
-    return lesser(X[2][i], X[2][i + 1]), lesser(X[2][i + 1], len(X[0]))
+    return extent(X, i)
 
 
 def _dense_entry(X: Array, shift: Floats, start: int, p: int) -> tuple[int, float]:
@@ -40,7 +41,7 @@ def _dense_entry(X: Array, shift: Floats, start: int, p: int) -> tuple[int, floa
 
 
 def _sparse_entry(X: Any, shift: Floats, start: int, p: int) -> tuple[int, float]:
-    return lesser(X[1][p], 2**62), stored(X, shift, False, p)
+    return peek_index(X[1], p), stored(X, shift, False, p)
 
 
 def _dense_request(X: Array, i: int, later: int) -> None:
@@ -101,7 +102,7 @@ def _dense_dot(X: Array, shift: Floats, i: int, W: Floats, Z: Floats, t: int) ->
     if W.ndim == 1:
         lanes, whole = zeros(4), X.shape[1] & ~3
         for j in range(0, whole, 4):
-            lanes = lanes + load_shifted(X, (i, j), 4, shift, False) * load(W, j, lanes)
+            lanes = lanes + load_lines(X, (i,), j, 4, shift, False)[0] * load(W, j, lanes)
         s = total(lanes)
         for j in range(whole, X.shape[1]):
             s += (peek(X, (i, j)) - peek(shift, j)) * peek(W, j)
@@ -114,7 +115,7 @@ def _dense_axpy(X: Array, shift: Floats, i: int, scale: float, Z: Floats, t: int
     if W.ndim == 1:
         z, whole = scale * peek(Z, t), X.shape[1] & ~3
         for j in range(0, whole, 4):
-            store(W, j, load(W, j, zeros(4)) + load_shifted(X, (i, j), 4, shift, False) * z)
+            store(W, j, load(W, j, zeros(4)) + load_lines(X, (i,), j, 4, shift, False)[0] * z)
         for j in range(whole, X.shape[1]):
             poke(W, j, peek(W, j) + (peek(X, (i, j)) - peek(shift, j)) * z)
     else:

@@ -149,21 +149,27 @@ def load_up_to(typing: Any, array: Any, index: Any, count: Any) -> Any:
 
 
 @intrinsic
-def load_shifted(typing: Any, X: Any, index: Any, count: Any, shift: Any, square: Any) -> Any:
-    """`load_up_to` from ``X`` minus each column's shift, squared on request. ``index`` is in memory order."""
+def load_lines(typing: Any, X: Any, lines: Any, position: Any, count: Any, shift: Any, square: Any) -> Any:
+    """`load_up_to` at one position in several lines of X, less each column's shift, and squared on request."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        line, position = cgutils.unpack_tuple(builder, args[1])
-        if X.layout == "F":
-            centre = _broadcast(builder, builder.load(_address(context, builder, shift, args[3], line)), 4)
-        else:
-            centre = _load(builder, _address(context, builder, shift, args[3], position), 4)
-        value = builder.fsub(
-            _load_up_to(builder, _element(context, builder, signature, args), args[2]), centre
-        )
-        return builder.select(args[4], builder.fmul(value, value), value)
+        values = []
+        for line in cgutils.unpack_tuple(builder, args[1]):
+            if X.layout == "F":
+                centre = _broadcast(
+                    builder, builder.load(_address(context, builder, shift, args[4], line)), 4
+                )
+            else:
+                centre = _load(builder, _address(context, builder, shift, args[4], args[2]), 4)
+            value = _load_up_to(builder, _address(context, builder, X, args[0], line, args[2]), args[3])
+            value = builder.fsub(value, centre)
+            values.append(builder.select(args[5], builder.fmul(value, value), value))
+        return cgutils.pack_array(builder, values)
 
-    return _FOUR(X, _indices(index), types.intp, shift, types.boolean), generate
+    indices = types.UniTuple(types.intp, len(lines))
+    return types.UniTuple(_FOUR, len(lines))(
+        X, indices, types.intp, types.intp, shift, types.boolean
+    ), generate
 
 
 @intrinsic
@@ -175,6 +181,18 @@ def peek(typing: Any, array: Any, index: Any) -> Any:
         return context.cast(builder, value, array.dtype, types.float64)
 
     return types.float64(array, _indices(index)), generate
+
+
+@intrinsic
+def peek_index(typing: Any, array: Any, index: Any) -> Any:
+    """`peek` for an array of integers, of any width."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return context.cast(
+            builder, builder.load(_element(context, builder, signature, args)), array.dtype, types.intp
+        )
+
+    return types.intp(array, _indices(index)), generate
 
 
 @intrinsic

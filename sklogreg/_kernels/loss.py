@@ -3,7 +3,18 @@
 import math
 
 from sklogreg._kernels.jit import inline, subroutine
-from sklogreg._kernels.lanes import from_bits, load, peek, poke, store, to_bits, total, zeros
+from sklogreg._kernels.lanes import (
+    from_bits,
+    lesser,
+    load,
+    load_up_to,
+    peek,
+    poke,
+    store,
+    to_bits,
+    total,
+    zeros,
+)
 from sklogreg._types import Floats, Integers
 
 _LOG_2 = math.log(2.0)
@@ -119,16 +130,26 @@ def residuals(
 
 
 @subroutine
-def losses(terms: Floats, count: int) -> float:
-    """The weighted sum of the losses of the rows last given to `residuals`."""
-    for i in range(count):
-        terms[0, i] = terms[2, i] * (log1p(terms[0, i]) + terms[1, i])
-    for i in range(count, (count + 3) & ~3):
-        terms[0, i] = 0.0
+def losses(terms: Floats, count: int, weighted: bool) -> float:
+    """The weighted sum of the losses of the rows last given to `residuals`. Each is log(1 + odds) + error."""
+    result = 0.0
+    if weighted:
+        for i in range(count):
+            terms[1, i] = terms[2, i] * (log1p(terms[0, i]) + terms[1, i])
+    else:
+        # One logarithm serves 32 rows. Keeping their product less 1 preserves tiny losses, and cannot overflow.
+        for first in range(0, count, 128):
+            excess = zeros(4)
+            for i in range(first, lesser(first + 128, count), 4):
+                odds = load_up_to(terms, i, count - i)
+                excess = excess * (odds + 1.0) + odds
+            store(terms, first, excess)
+            for i in range(first, first + 4):
+                result += log1p(terms[0, i])
     lanes = zeros(4)
     for i in range(0, count, 4):
-        lanes = lanes + load(terms, i, lanes)
-    result: float = total(lanes)
+        lanes = lanes + load_up_to(terms, (1, i), count - i)
+    result += total(lanes)
     return result
 
 

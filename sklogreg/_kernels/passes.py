@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 from sklogreg._kernels.jit import kernel, subroutine
-from sklogreg._kernels.lanes import lesser, load, load_up_to, peek, store, total, zeros
+from sklogreg._kernels.lanes import lesser, load, load_up_to, peek, poke, store, total, zeros
 from sklogreg._kernels.loss import losses, probabilities, residuals
 from sklogreg._kernels.tiles import Span, gather, scores
 from sklogreg._types import Array, Floats, Integers
@@ -24,7 +24,7 @@ def loss_and_gradient(
         count = lesser(len(Z), rows[1] - first)
         scores(X, shift, False, (first, first + count), W, Z)
         residuals(Z, count, n_classes, y, weight, first, E, terms)
-        loss += losses(terms, count)
+        loss += losses(terms, count, weight.size > 0)
         if G.size:
             gather(X, shift, False, (first, first + count), Z, G)
     return loss
@@ -55,8 +55,12 @@ def predict(
             probabilities(Z, count, n_classes, what == LOG_PROBABILITIES, E, out, first - rows[0])
         else:
             for t in range(count):
-                for k in range(out.shape[1]):
-                    out[first - rows[0] + t, k] = peek(Z, t * width + k)
+                for k in range(1 if W.ndim == 1 else n_classes):
+                    poke(
+                        out,
+                        (first - rows[0] + t) * (1 if W.ndim == 1 else n_classes) + k,
+                        peek(Z, t * width + k),
+                    )
     return not math.isnan(total(poison))
 
 
@@ -70,20 +74,24 @@ def survey(
     A row's leverage is 1 + Σ x²/(the column's mean square so far). It is large for an outlier and for a
     rare dummy, which a sample of rows must not miss. It is left out if ``leverage`` is empty.
     """
-    d = len(sums) - 4
-    for first in range(rows[0], rows[1], len(Z)):
+    d, n_tiles = len(sums) - 4, (rows[1] - rows[0] + len(Z) - 1) // len(Z)
+    # Too little is known at first, so the leverage of the first tiles is left for a second visit at the end.
+    early = n_tiles // 8 if leverage.size else 0
+    for visit in range(n_tiles + early):
+        first = rows[0] + visit % n_tiles * len(Z)
         count = lesser(len(Z), rows[1] - first)
-        for t in range(count):
-            Z[t] = peek(weight, first + t) if weight.size else 1.0
-        gather(X, shift, False, (first, first + count), Z, sums)
-        gather(X, shift, True, (first, first + count), Z, squares)
-        if leverage.size:
+        if visit < n_tiles:
+            for t in range(count):
+                Z[t] = peek(weight, first + t) if weight.size else 1.0
+            gather(X, shift, False, (first, first + count), Z, sums)
+            gather(X, shift, True, (first, first + count), Z, squares)
+        if leverage.size and visit >= early:
             for j in range(d):
-                inverse[j] = squares[d] / squares[j] if squares[j] > 1e-290 else 0.0
+                inverse[j] = peek(squares, d) / squares[j] if squares[j] > 1e-290 else 0.0
             inverse[d] = 1.0
             scores(X, shift, True, (first, first + count), inverse, Z)
             for t in range(count):
-                leverage[first - rows[0] + t] = Z[t]
+                poke(leverage, first - rows[0] + t, Z[t])
 
 
 @kernel("Z", "sums", "squares")

@@ -3,12 +3,12 @@
 from typing import Any
 
 from sklogreg._kernels.jit import by_format, inline, kernel
-from sklogreg._kernels.lanes import in_c_order, peek, poke
-from sklogreg._kernels.tiles import stored
+from sklogreg._kernels.lanes import in_c_order, load_lines, peek, peek_index, poke, store
+from sklogreg._kernels.tiles import extent, stored
 from sklogreg._types import Array, Floats, Integers
 
-# Sampling is systematic: candidates are laid end to end along a line, each as long as its chance, and one
-# point is marked in each unit of the line. A candidate whose chance is 1 or more is always taken.
+# Candidates are laid end to end along a line, each as long as its chance, and one point is marked in each unit of
+# the line. A candidate counts once for each mark on it. One whose chance is 1 or more is simply taken.
 
 
 @inline
@@ -19,24 +19,61 @@ def _mark(count: int) -> float:
     return count + (bits ^ (bits >> 13)) / 2.0**31
 
 
-@kernel("index", "chance")
+@inline
+def _count_marks(share: float, position: float, marks: int, mark: float) -> tuple[float, int, float]:
+    """How many times the candidate that ends at ``position`` counts, then the marks passed and the next one."""
+    times = share if share >= 1.0 else 0.0
+    while position > mark:
+        times, marks = times + 1.0, marks + 1
+        mark = _mark(marks)
+    return times, marks, mark
+
+
+@inline
+def _importance(leverage: Array, weight: Floats, y: Integers, first: int, favour: Floats, t: int) -> float:
+    importance: float = peek(leverage, t) * peek(favour, peek_index(y, first + t))
+    return importance * peek(weight, first + t) if weight.size else importance
+
+
+@kernel("index", "multiple")
 def draw_rows(
-    leverage: Array, weight: Floats, y: Integers, first: int, favour: Floats, index: Integers, chance: Floats
+    leverage: Array,
+    weight: Floats,
+    y: Integers,
+    first: int,
+    favour: Floats,
+    index: Integers,
+    multiple: Floats,
 ) -> int:
-    """Draw up to ``len(index)`` rows by weight × leverage × their class's ``favour``. Return how many."""
-    mass = 0.0
+    """Draw up to ``len(index)`` rows by weight × leverage × their class's ``favour``. Return how many.
+
+    ``multiple`` is the number of rows that each one stands for.
+    """
+    # Outliers can hold most of the mass. They are set aside, or the other rows would get none of the sample.
+    ceiling = 0.0
+    for t in range(0, len(leverage), 8):
+        ceiling += _importance(leverage, weight, y, first, favour, t) * 16 / len(index)
+    mass, certain = 1e-300, 0
     for t in range(len(leverage)):
-        mass += leverage[t] * favour[y[first + t]] * (peek(weight, first + t) if weight.size else 1.0)
-    rate = (len(index) - 1) / mass
-    count, position, mark = 0, 0.0, _mark(0)
+        importance = _importance(leverage, weight, y, first, favour, t)
+        mass += importance if importance <= ceiling else 0.0
+        certain += importance > ceiling
+    rate = (len(index) - 1 - certain) / mass
+    if 2 * certain > len(index):  # The few rows that set the ceiling were not typical.
+        mass = 1e-300
+        for t in range(len(leverage)):
+            mass += _importance(leverage, weight, y, first, favour, t)
+        rate, ceiling = (len(index) - 1) / mass, mass
+    count, marks, position, mark = 0, 0, 0.0, _mark(0)
     for t in range(len(leverage)):
-        share = rate * leverage[t] * favour[y[first + t]] * (peek(weight, first + t) if weight.size else 1.0)
-        share = 1.0 if share > 1.0 else share
-        position += share
-        if position > mark and share > 0.0 and count < len(index):
-            index[count], chance[count] = first + t, share
-            count += 1
-            mark = _mark(count)
+        importance = _importance(leverage, weight, y, first, favour, t)
+        share = rate * importance if importance <= ceiling else 1.0
+        position += share if share < 1.0 else 0.0
+        if position > mark or share >= 1.0:
+            times, marks, mark = _count_marks(share, position, marks, mark)
+            if count < len(index):
+                index[count], multiple[count] = first + t, times / share
+                count += 1
     return count
 
 
@@ -72,7 +109,7 @@ def draw_terms(
     for i in range(len(P)):
         for k in range(n_classes):
             length = leverage[i] * rate[k] * variance[i, k]
-            if position + length <= mark:
+            if length < 1.0 and position + length <= mark:
                 position += length
                 continue
             others = 0.0
@@ -80,17 +117,14 @@ def draw_terms(
                 others += P[i, other] if other != k else 0.0
             for other in range(n_classes):
                 share = length * P[i, other] / others if other != k else 0.0
-                position += 1.0 if share > 1.0 else share
-                if position > mark and share > 0.0:
-                    marks += 1
-                    mark = _mark(marks)
+                position += share if share < 1.0 else 0.0
+                if position > mark or share >= 1.0:
+                    times, marks, mark = _count_marks(share, position, marks, mark)
                     if count < len(index):
                         low, high = (k, other) if k < other else (other, k)
                         index[count] = i
                         pair[count] = high * (high - 1) // 2 + low
-                        factor[count] = (share if share > 1.0 else 1.0) / (
-                            leverage[i] * (rate[k] + rate[other])
-                        )
+                        factor[count] = times / (leverage[i] * (rate[k] + rate[other]))
                         count += 1
     return count
 
@@ -98,8 +132,11 @@ def draw_terms(
 def _copy_dense(
     X: Array, shift: Floats, i: int, columns: Integers, scale: float, out: Floats, t: int
 ) -> None:
-    for c in range(out.shape[1] - 1):
-        j = columns[c]
+    whole = X.shape[1] & ~3 if in_c_order(X) and len(columns) == X.shape[1] else 0
+    for j in range(0, whole, 4):
+        store(out, (t, j), load_lines(X, (i,), j, 4, shift, False)[0] * scale)
+    for c in range(whole, len(columns)):
+        j = peek_index(columns, c)
         poke(out, (t, c), scale * (peek(X, (i, j) if in_c_order(X) else (j, i)) - peek(shift, j)))
 
 
@@ -135,12 +172,14 @@ def add_outer_products(
     size = out.shape[1]
     for t in range(len(index)):
         count = 0
-        for p in range(X[2][index[t]], X[2][index[t] + 1]):
-            found[count], values[count] = places[X[1][p]], stored(X, shift, False, p)
+        start, stop = extent(X, index[t])
+        for p in range(start, stop):
+            found[count], values[count] = peek_index(places, peek_index(X[1], p)), stored(X, shift, False, p)
             count += found[count] >= 0
         found[count], values[count] = size - 1, 1.0
         for a in range(count + 1):
             line, scaled = (pair[t] * size + found[a]) * size, factor[t] * values[a]
             for b in range(a):
-                poke(out, line + found[b], peek(out, line + found[b]) + scaled * values[b])
+                place = line + peek_index(found, b)
+                poke(out, place, peek(out, place) + scaled * peek(values, b))
             poke(out, line + found[a], peek(out, line + found[a]) + 0.5 * scaled * values[a])

@@ -11,9 +11,11 @@ from sklogreg._kernels.lanes import (
     in_c_order,
     lesser,
     load,
-    load_shifted,
+    load_lines,
     load_up_to,
     peek,
+    peek_index,
+    poke,
     prefetch,
     store,
     totals,
@@ -22,6 +24,9 @@ from sklogreg._kernels.lanes import (
 from sklogreg._types import Array, Floats
 
 Span = tuple[int, int]
+
+#: More coefficients than this do not stay in a core's own cache.
+_CACHED_COLUMNS = 50_000
 
 # Dense, two classes. A "line" is contiguous in memory: a row in C order, a column in Fortran order. The two
 # orders use the same two loops with their roles exchanged. Each takes four lines at a time.
@@ -41,17 +46,21 @@ def _dot_lines(
     X: Array, shift: Floats, square: bool, lines: Span, span: Span, v: Floats, out: Floats, half: int
 ) -> None:
     """out[a] += line a · v."""
-    last = lines[1] - 1
+    last, left = lines[1] - 1, (span[1] - span[0]) & 3
     for a in range(lines[0], lines[1], 4):
         a1, a2, a3 = lesser(a + 1, last), lesser(a + 2, last), lesser(a + 3, last)
         s0 = s1 = s2 = s3 = zeros(4)
-        for b in range(span[0], span[1], 4):
-            count = span[1] - b
-            factor = load_up_to(v, b - span[0], count)
-            s0 = s0 + load_shifted(X, (a, b), count, shift, square) * factor
-            s1 = s1 + load_shifted(X, (a1, b), count, shift, square) * factor
-            s2 = s2 + load_shifted(X, (a2, b), count, shift, square) * factor
-            s3 = s3 + load_shifted(X, (a3, b), count, shift, square) * factor
+        b = span[0]
+        while b < span[1] - left:
+            factor = load(v, b - span[0], s0)
+            x0, x1, x2, x3 = load_lines(X, (a, a1, a2, a3), b, 4, shift, square)
+            s0, s1, s2, s3 = s0 + x0 * factor, s1 + x1 * factor, s2 + x2 * factor, s3 + x3 * factor
+            _prefetch_next(X, lines, span, a, b, half)
+            b += 4
+        if left:
+            factor = load_up_to(v, b - span[0], left)
+            x0, x1, x2, x3 = load_lines(X, (a, a1, a2, a3), b, left, shift, square)
+            s0, s1, s2, s3 = s0 + x0 * factor, s1 + x1 * factor, s2 + x2 * factor, s3 + x3 * factor
             _prefetch_next(X, lines, span, a, b, half)
         store(out, a - lines[0], load(out, a - lines[0], s0) + totals(s0, s1, s2, s3, lines[1] - a))
 
@@ -61,20 +70,22 @@ def _add_lines(
     X: Array, shift: Floats, square: bool, lines: Span, span: Span, v: Floats, out: Floats, half: int
 ) -> None:
     """out += Σ v[a] · line a."""
-    last = lines[1] - 1
+    last, left = lines[1] - 1, (span[1] - span[0]) & 3
     for a in range(lines[0], lines[1], 4):
         a1, a2, a3 = lesser(a + 1, last), lesser(a + 2, last), lesser(a + 3, last)
         v0 = peek(v, a - lines[0])
         v1 = peek(v, a1 - lines[0]) if a1 > a else 0.0
         v2 = peek(v, a2 - lines[0]) if a2 > a1 else 0.0
         v3 = peek(v, a3 - lines[0]) if a3 > a2 else 0.0
-        for b in range(span[0], span[1], 4):
-            count = span[1] - b
-            s = load_shifted(X, (a, b), count, shift, square) * v0
-            s = s + load_shifted(X, (a1, b), count, shift, square) * v1
-            s = s + load_shifted(X, (a2, b), count, shift, square) * v2
-            s = s + load_shifted(X, (a3, b), count, shift, square) * v3
-            store(out, b - span[0], load(out, b - span[0], s) + s)
+        b = span[0]
+        while b < span[1] - left:
+            x0, x1, x2, x3 = load_lines(X, (a, a1, a2, a3), b, 4, shift, square)
+            store(out, b - span[0], load(out, b - span[0], x0) + (x0 * v0 + x1 * v1 + x2 * v2 + x3 * v3))
+            _prefetch_next(X, lines, span, a, b, half)
+            b += 4
+        if left:
+            x0, x1, x2, x3 = load_lines(X, (a, a1, a2, a3), b, left, shift, square)
+            store(out, b - span[0], load(out, b - span[0], x0) + (x0 * v0 + x1 * v1 + x2 * v2 + x3 * v3))
             _prefetch_next(X, lines, span, a, b, half)
 
 
@@ -151,19 +162,32 @@ def _gather_by_columns(X: Array, shift: Floats, square: bool, rows: Span, Z: Flo
 
 
 @inline
+def extent(X: Any, i: int) -> Span:
+    """Where row i of a CSR matrix starts and stops."""
+    return peek_index(X[2], i), peek_index(X[2], i + 1)
+
+
+@inline
 def stored(X: Any, shift: Floats, square: bool, p: int) -> float:
     """The p-th stored value of a CSR matrix."""
-    x: float = peek(X[0], p) - peek(shift, X[1][p]) if shift.size else peek(X[0], p)
+    x: float = peek(X[0], p) - peek(shift, peek_index(X[1], p)) if shift.size else peek(X[0], p)
     return x * x if square else x
+
+
+@inline
+def _prefetch_column(X: Any, W: Floats, p: int) -> None:
+    """Ask for the row of W that the p-th stored value will need."""
+    prefetch(W, peek_index(X[1], lesser(p, len(X[1]) - 1)) * (1 if W.ndim == 1 else W.shape[1]))
 
 
 @inline
 def _score_panel(
     X: Any, shift: Floats, square: bool, i: int, W: Floats, Z: Floats, t: int, k: int, zero: Lanes
 ) -> None:
-    s = load(Z, (t, k), zero)
-    for p in range(X[2][i], X[2][i + 1]):
-        s = s + load(W, (X[1][p], k), zero) * stored(X, shift, square, p)
+    s, (start, stop) = load(Z, (t, k), zero), extent(X, i)
+    for p in range(start, stop):
+        _prefetch_column(X, W, p + 16)
+        s = s + load(W, (peek_index(X[1], p), k), zero) * stored(X, shift, square, p)
     store(Z, (t, k), s)
 
 
@@ -171,19 +195,37 @@ def _score_panel(
 def _gather_panel(
     X: Any, shift: Floats, square: bool, i: int, Z: Floats, G: Floats, t: int, k: int, zero: Lanes
 ) -> None:
-    z = load(Z, (t, k), zero)
-    for p in range(X[2][i], X[2][i + 1]):
-        store(G, (X[1][p], k), load(G, (X[1][p], k), zero) + z * stored(X, shift, square, p))
+    z, (start, stop) = load(Z, (t, k), zero), extent(X, i)
+    for p in range(start, stop):
+        _prefetch_column(X, G, p + 16)
+        store(
+            G,
+            (peek_index(X[1], p), k),
+            load(G, (peek_index(X[1], p), k), zero) + z * stored(X, shift, square, p),
+        )
 
 
 def _scores_sparse(X: Any, shift: Floats, square: bool, rows: Span, W: Floats, Z: Floats) -> None:
     for t in range(rows[1] - rows[0]):
         i = rows[0] + t
         if W.ndim == 1:
-            s = Z[t]
-            for p in range(X[2][i], X[2][i + 1]):
-                s += stored(X, shift, square, p) * W[X[1][p]]
-            Z[t] = s
+            # Two sums, so that each addition need not wait for the last.
+            p, stop = extent(X, i)
+            even, odd = peek(Z, t), 0.0
+            while p + 1 < stop:
+                even += stored(X, shift, square, p) * peek(W, peek_index(X[1], p))
+                odd += stored(X, shift, square, p + 1) * peek(W, peek_index(X[1], p + 1))
+                if len(W) > _CACHED_COLUMNS:
+                    _prefetch_column(X, W, p + 32)
+                    _prefetch_column(X, W, p + 33)
+                p += 2
+            poke(
+                Z,
+                t,
+                even
+                + odd
+                + (stored(X, shift, square, p) * peek(W, peek_index(X[1], p)) if p < stop else 0.0),
+            )
         else:
             for k in range(0, W.shape[1] - 4, 8):
                 _score_panel(X, shift, square, i, W, Z, t, k, zeros(8))
@@ -195,9 +237,12 @@ def _gather_sparse(X: Any, shift: Floats, square: bool, rows: Span, Z: Floats, G
     for t in range(rows[1] - rows[0]):
         i = rows[0] + t
         if G.ndim == 1:
-            z = Z[t]
-            for p in range(X[2][i], X[2][i + 1]):
-                G[X[1][p]] += stored(X, shift, square, p) * z
+            z, (start, stop) = peek(Z, t), extent(X, i)
+            for p in range(start, stop):
+                if len(G) > _CACHED_COLUMNS:
+                    _prefetch_column(X, G, p + 32)
+                j = peek_index(X[1], p)
+                poke(G, j, peek(G, j) + stored(X, shift, square, p) * z)
         else:
             for k in range(0, G.shape[1] - 4, 8):
                 _gather_panel(X, shift, square, i, Z, G, t, k, zeros(8))

@@ -24,13 +24,20 @@ def class_axis(n_classes: int) -> tuple[int, ...]:
     return () if n_classes == 2 else (-(-n_classes // 4) * 4,)
 
 
+def _zeros(shape: tuple[int, ...]) -> Floats:
+    """Zeros for coefficients. In a large matrix, whose rows are visited at random, none straddles a cache line."""
+    if len(shape) == 1 or shape[0] < 1000:
+        return np.zeros(shape)
+    memory = np.zeros(shape[0] * shape[1] + 8)
+    start = -memory.__array_interface__["data"][0] // 8 % 8
+    return memory[start : start + shape[0] * shape[1]].reshape(shape)
+
+
 def pad(theta: Floats) -> Floats:
     """θ, of shape (n_features + 1, 1 or n_classes), as kernels take it."""
     if theta.shape[1] == 1:
         return theta.ravel()
-    if theta.shape[1] % 4 == 0:
-        return np.ascontiguousarray(theta)
-    padded = np.zeros((len(theta), *class_axis(theta.shape[1])))
+    padded = _zeros((len(theta), *class_axis(theta.shape[1])))
     padded[:, : theta.shape[1]] = theta
     return padded
 
@@ -82,7 +89,7 @@ class Block:
 
     def accumulator(self) -> Floats:
         """Zeros for a kernel to gather column sums in."""
-        return np.zeros((self.n_features + 4, *self.tile[1:]))
+        return _zeros((self.n_features + 4, *self.tile[1:]))
 
     def evaluate(self, W: Floats, shift: Floats) -> tuple[float, Floats]:
         """The weighted sum of the losses, and its gradient."""

@@ -56,7 +56,15 @@ def _terms(block: Block, W: Floats, shift: Floats, per_row: float) -> Iterator[T
     # Each class gets an equal part of the budget, so that a rare one is as well described as any other.
     mass = leverage.astype(np.float64) @ variance
     rate = budget / block.n_classes / np.maximum(mass, 1e-290)
-    rows, pair, factor = np.empty(budget + 1, np.intp), np.empty(budget + 1, np.intp), np.empty(budget + 1)
+    if leverage.max() * per_row > 20 * block.n_features:
+        # An outlier is taken only once, however large its share. The rest of that goes to the other rows.
+        rate *= (
+            budget
+            / block.n_classes
+            / np.maximum(np.minimum(variance * rate * leverage[:, None], 2).sum(axis=0), 1)
+        )
+    room = 2 * budget + 1
+    rows, pair, factor = np.empty(room, np.intp), np.empty(room, np.intp), np.empty(room)
     count = sampling.draw_terms(P, variance, leverage, rate, rows, pair, factor)
     keep = _sorting(pair[:count], n_pairs)
     yield Terms(rows[keep] + block.rows[0], pair[keep], factor[keep])

@@ -12,7 +12,8 @@ _EXACT_FIT = 36.0
 
 
 def _present(block: Block, values: Floats) -> Floats:
-    return values[block.own(block.weight) > 0] if block.weight.size else values
+    weight = block.own(block.weight)
+    return values if weight.all() else values[weight > 0]
 
 
 def _margins(block: Block, scores: Floats) -> Floats:

@@ -154,12 +154,12 @@ Drawn = list[tuple[Matrix, Integers, Floats]]
 def draw(block: Block, shift: Floats, per_row: float, favour: Floats) -> Drawn:
     """Copy a sample of the block's rows, weighted so that sums over it estimate the block's."""
     size = math.ceil(per_row * block.n_rows) + 1
-    index, chance = np.empty(size, np.intp), np.empty(size)
+    index, multiple = np.empty(size, np.intp), np.empty(size)
     count = sampling.draw_rows(
-        block.leverage(shift), block.weight, block.y, block.rows[0], favour, index, chance
+        block.leverage(shift), block.weight, block.y, block.rows[0], favour, index, multiple
     )
     index = index[:count]
-    weight = (block.weight[index] if block.weight.size else 1.0) / chance[:count]
+    weight = (block.weight[index] if block.weight.size else 1.0) * multiple[:count]
     return [(select_rows(block.X, index), block.y[index], weight)]
 
 

@@ -38,7 +38,7 @@ def sound_rate(raw: Objective, batch_size: int | None) -> float:
 def shortfall(history: History, minimum: float | None, stop: str) -> str:
     """What happened."""
     if history.above_start:
-        return f"J rose from {history.losses[0]:.4g} to {history.last.loss:.4g}."
+        return f"J rose from {history.losses[0]:.4g} to {history.losses[-1]:.4g}."
     above = f", {history.last.loss / minimum - 1:.2%} above the minimum" if minimum else ""
     if history.verdict.reason == "stalled":
         return f"J stopped falling at {history.last.loss:.6g}{above}."
@@ -64,12 +64,11 @@ def descent_remedy(
     sound, sizes = sound_rate(raw, batch_size), raw.survey.mean_square[raw.columns]
     unscaled = len(sizes) > 0 and not 0.05 < sizes.max() < 20
     scale = "Scale the columns, for example with StandardScaler"
-    recent = np.array(history.losses[-max(6, history.n_iter // 5) :])
-    rises = np.diff(recent)
-    noisy = rises.max() > 0 and (
-        history.above_start
-        or (not unscaled and history.verdict.reason == "stalled")
-        or recent.max() - min(history.losses) > 0.5 * (history.last.loss - minimum)
+    # J jumps about under too large a rate. That is the trouble only if the jumps are much of what is left.
+    changes = np.diff(history.losses[-max(6, history.n_iter // 5) :])
+    noisy = changes.max() > 0 and (
+        changes.std() > 0.2 * (history.losses[-1] - minimum)
+        or (history.verdict.reason == "stalled" and not unscaled)
     )
     if noisy or history.above_start:
         # A run that stayed below its start needs a smaller rate, but not one as cautious as the bound.

@@ -50,7 +50,7 @@ def plan(objective: Objective, level: int, n_columns: int, *, by_class: bool = F
     unit = iteration_cost(objective)
 
     # Half a pass buys more terms than the fewest that will do, and each one sharpens the steps.
-    n_terms = max(_FEWEST_TERMS, _TERMS_PER_UNKNOWN * size * width, unit / 2 / term_cost) * 8**level
+    n_terms = max(_FEWEST_TERMS, _TERMS_PER_UNKNOWN * size * width, unit / 2 / term_cost) * 3**level
     n_pairs = rows.n_classes * (rows.n_classes - 1) // 2
     whole = level == EXACT or 1.5 * n_terms >= rows.n_rows * n_pairs
     n_terms = rows.n_rows * n_pairs if whole else n_terms

@@ -27,7 +27,7 @@ class History:
 
     @property
     def above_start(self) -> bool:
-        return self.last.loss > self.losses[0] * (1 + 1e-12)
+        return self.losses[-1] > self.losses[0] * (1 + 1e-12)
 
     @property
     def converged(self) -> bool:

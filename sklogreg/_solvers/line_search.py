@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,7 +13,15 @@ from sklogreg._types import Floats
 _SUFFICIENT = 1e-4
 #: Changes of J below this share of it are rounding.
 ROUNDING = 1e-13
-_MOST_TRIALS = 25
+#: Nearly dependent columns have large coefficients that cancel, and J is then uncertain by up to this share.
+_NOISE = 1e-10
+_MOST_TRIALS = 20
+
+
+class _Probe(NamedTuple):
+    length: float
+    loss: float
+    slope: float
 
 
 def line_search(
@@ -32,31 +41,52 @@ def line_search(
     if not -math.inf < slope < 0:
         return None, 0
 
-    def at(length: float) -> tuple[Point, float]:
+    def at(length: float) -> tuple[Point, _Probe]:
         theta = start.theta + (step if length == 1 else length * step)
         point = objective.evaluate(project(theta) if project else theta)
-        return point, float(np.vdot(objective.subgradient(point.theta, point.gradient), step))
+        new_slope = float(np.vdot(objective.subgradient(point.theta, point.gradient), step))
+        return point, _Probe(length, point.loss, new_slope)
 
+    best, short, long = None, _Probe(0.0, start.loss, slope), None
     # J cannot fall below zero, which bounds a useful step when the curvature has all but vanished.
     length = min(1.0, 4 * start.loss / -slope)
-    for passes in range(1, _MOST_TRIALS):
-        point, new_slope = at(length)
-        rise = point.loss - start.loss
-        # Where J's change is lost in rounding, the slope still shows whether the step overshot.
-        if rise <= _SUFFICIENT * length * slope or (
-            rise <= ROUNDING * start.loss and new_slope < -0.9 * slope
-        ):
-            while extend and length >= 1 and new_slope < 0.25 * slope and passes < 4:
-                length, passes = 2 * length, passes + 1
-                further, new_slope = at(length)
-                if not further.loss <= point.loss:
-                    break
-                point = further
-            return point, passes
-        if not rise < 10 * start.loss:
-            # Far out J grows linearly, so this comes straight back to the scale of the start.
-            length *= max(start.loss / point.loss, 1e-30) if math.isfinite(rise) else 1e-30
+    for passes in range(1, _MOST_TRIALS + 1):
+        point, probe = at(length)
+        lower = point.loss <= min(start.loss + _SUFFICIENT * length * slope, short.loss)
+        # Where J's change is lost in its rounding, the slope still shows whether the step overshot.
+        unclear = max(-slope, point.loss - start.loss) <= _NOISE * start.loss
+        if (probe.slope < -0.9 * slope) if unclear else lower:
+            best, short = point, probe
+            # After an overshoot, go on until J flattens. Often a row with almost no curvature stands like a wall
+            # across the step, and the next step can avoid it only from close by.
+            if long is not None:
+                done = probe.slope > 0.8 * slope or unclear or (objective.l1 and passes > 3)
+            else:
+                done = probe.slope > 0.25 * slope or not extend or passes >= 4
+            if done:
+                return best, passes
+        elif best is not None and long is None:
+            return best, passes
         else:
-            parabola = -slope * length / (2 * (rise - slope * length))
-            length *= min(max(parabola, 0.1 if passes < 4 else 0.01), 0.5 if passes < 4 else 0.1)
-    return None, _MOST_TRIALS
+            long = probe
+        length = 2 * length if long is None else _between(short, long)
+    return best, _MOST_TRIALS
+
+
+def _between(short: _Probe, long: _Probe) -> float:
+    """A guess at where J is least, between a length that is too short and one that is too long."""
+    width, bend = long.length - short.length, long.slope - short.slope
+    if not math.isfinite(long.loss + bend):
+        return short.length + 1e-20 * width
+    if bend <= 0:
+        return short.length + width / 4
+    # The tangents at the two ends meet this share of the width before the long end. For a parabola it is 1/2.
+    corner = (long.loss - short.loss - short.slope * width) / (bend * width)
+    if 0.35 < corner < 0.65:
+        share = max(-short.slope / bend, 0.1)
+    elif corner <= 0.35:
+        # An exponential rise, whose slope matches the descent's some e-foldings back.
+        share = max(1 - corner * max(1.0, math.log(bend / -short.slope)), 0.5)
+    else:
+        share = max(0.8 * (1 - corner), 1e-12)
+    return short.length + min(share, 0.95) * width

@@ -10,14 +10,14 @@ from sklogreg._objective import Objective, Point
 from sklogreg._solvers import costs
 from sklogreg._solvers.newton_cg import newton_cg
 from sklogreg._solvers.preconditioners import balance
-from sklogreg._solvers.protocol import Accuracy, Iterate, Method, Verdict
+from sklogreg._solvers.protocol import EXHAUSTIVE, Accuracy, Iterate, Method, Verdict
 from sklogreg._solvers.proximal import proximal_newton
 from sklogreg._solvers.quasi_newton import Curvature, quasi_newton
 from sklogreg._types import Floats
 
 #: The gap that a default fit promises.
 PROMISED_GAP = 1e-7
-#: Where a pass costs less than this many nanoseconds, further digits of θ are almost free.
+#: Nanoseconds for a pass that costs less than the Python around it.
 _CHEAP_PASS = 3e4
 #: A fit to the survey's sample is cut off here, since the sample may be separable where the whole is not.
 _SAMPLE_ITERATIONS = 20
@@ -26,7 +26,15 @@ _SAMPLE_ITERATIONS = 20
 def accuracy_for(objective: Objective, gap: float | None) -> Accuracy:
     """What to require and to pursue, for the gap that the user asked for or for the default."""
     if gap is None:
-        return Accuracy(PROMISED_GAP / 2, 1e-13 if objective.rows.cost < _CHEAP_PASS else PROMISED_GAP / 2)
+        # θ has only half as many right digits as J. On small data more are almost free, and on tiny data all are.
+        wanted = (
+            1e-20
+            if objective.rows.n_rows < 64
+            else 1e-13
+            if objective.rows.cost < _CHEAP_PASS
+            else PROMISED_GAP
+        )
+        return Accuracy(PROMISED_GAP, wanted)
     return Accuracy(max(gap, PROMISED_GAP / 100), gap)
 
 
@@ -52,19 +60,21 @@ def intercepts_only(objective: Objective) -> Floats:
     return theta
 
 
-def first_guess(objective: Objective) -> Point:
+def first_guess(objective: Objective, curvature: Curvature) -> Point:
     """The best intercepts alone, improved by a rough fit to the sample where the data are tall."""
-    theta = intercepts_only(objective)
+    # A softmax starts better from equal probabilities: a rare class's tiny ones make the first steps overshoot.
+    theta = intercepts_only(objective) if objective.shape[1] == 1 else np.zeros(objective.shape)
     sample = objective.on_sample()
     rough = sample.evaluate(theta)
     if sample is objective:
         return rough
-    # The sample's own optimum is about this far from the true one, so there is no use in coming closer.
-    gap = theta.size / sample.rows.n_rows / 10
-    first = rough.loss
-    for rough in itertools.islice(steps(sample, rough, Accuracy(1.0, gap), Curvature()), _SAMPLE_ITERATIONS):  # noqa: B020
-        if rough.loss < 1e-3 * first:
+    # The sample's own optimum is about this far from the true one, so there is no use in coming much closer.
+    noise, first = theta.size / sample.rows.n_rows / 2, rough.loss
+    for new in itertools.islice(steps(sample, rough, EXHAUSTIVE, curvature), _SAMPLE_ITERATIONS):
+        gain, rough = rough.loss - new.loss, new
+        if (gain < min(noise, 0.01) * rough.loss and not curvature.cut_short) or rough.loss < 1e-3 * first:
             break
+    curvature.restart()
     point = objective.evaluate(rough.theta)
     return point if point.loss < math.log(objective.rows.n_classes) else objective.evaluate(theta)
 
@@ -82,7 +92,7 @@ def newton(
     yield Iterate(start, at_zero, math.inf) if point is None else report(point)
     unreported = point is None or not point.loss < at_zero
     if point is None or unreported:
-        point = first_guess(objective)
+        point = first_guess(objective, curvature)
     run = steps(objective, point, accuracy, curvature)
     while True:
         try:

@@ -33,7 +33,7 @@ def walk(
     curvature, point, previous = Curvature(), None, objective
     for reg_lambda in reg_lambdas.tolist():
         current = objective.penalised(reg_lambda, l1_ratio)
-        point = first_guess(current) if point is None else current.adopt(point, previous)
+        point = first_guess(current, curvature) if point is None else current.adopt(point, previous)
         run, reason = steps(current, point, accuracy_for(current, gap), curvature), "max_iter"
         try:
             for _ in range(max_iter + 1):

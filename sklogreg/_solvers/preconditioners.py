@@ -12,7 +12,7 @@ from scipy.linalg import lapack, svd
 
 from sklogreg._kernels import algebra
 from sklogreg._objective import Objective, Point
-from sklogreg._types import Floats, Integers
+from sklogreg._types import Floats, Integers, Mask
 
 #: The Hessian's Cholesky factor is trusted down to this reciprocal condition. The Hessian itself then has 1e-12,
 #: and four digits are left for its weakest direction.
@@ -43,7 +43,7 @@ class Diagonal:
 
     #: Rare columns of wide data are nearly dependent, so the diagonal overstates most directions' curvature.
     #: Counting this share of it against the penalty took fewest passes on text and on images.
-    _TRUST = 0.2
+    _TRUST = 0.1
 
     def __init__(self, objective: Objective, point: Point) -> None:
         self.objective, self.point = objective, point
@@ -165,16 +165,14 @@ class Factor:
         source, width = self.source, self.source.shape[1]
         diagonal = matrix.diagonal().reshape(-1, width)
         self._places: Integers | None = None
-        self._saturated: Floats | None = None
+        self._flat: Mask | None = None
         if width == 1 and not len(source.held) and diagonal.min() > 1e-290:
             return None
         rows = np.append(source.columns, source.rows.n_features)
         solved = (diagonal > 1e-290) & source.free[rows, None]
         if not diagonal.min() > 1e-290:
-            self._saturated = np.zeros(source.shape)
-            self._saturated[rows] = invert(fallback_curvature(source, self.point)[rows]) * (
-                diagonal <= 1e-290
-            )
+            self._flat = np.zeros(source.shape, dtype=bool)
+            self._flat[rows] = ~solved & source.free[rows, None]
         if width > 1:
             # One class in each row serves as the reference. The best-determined one keeps the rest well apart.
             solved[np.arange(len(rows)), diagonal.argmax(axis=1)] = False
@@ -201,7 +199,9 @@ class Factor:
     def solve(self, g: Floats) -> Floats:
         if self._places is None:
             return self._solve(g)
-        result = np.zeros(g.shape) if self._saturated is None else g * self._saturated
+        result = np.zeros(g.shape)
+        if self._flat is not None:
+            result = g * self._flat * invert(fallback_curvature(self.source, self.point))
         result.ravel()[self._places] = self._solve(g.ravel()[self._places])
         return balance(result)
 
@@ -220,11 +220,23 @@ class Factor:
     @property
     def singular(self) -> bool:
         """Whether some direction has no curvature."""
-        return self._saturated is not None or (self._null is not None and len(self._null) > 0)
+        return self._flat is not None or (self._null is not None and len(self._null) > 0)
+
+    def blind_spot(self) -> Floats:
+        """A mixture of the directions with no curvature, which would move scores by about 1 if they had any."""
+        direction = np.zeros(self.source.shape)
+        if self._null is not None:
+            places = slice(None) if self._places is None else self._places
+            sizes = np.sqrt(np.repeat(self.source.survey.mean_square, direction.shape[1])[places])
+            null = self._null / np.abs(self._null * sizes).max(axis=1, keepdims=True)
+            direction.ravel()[places] = np.cos(np.arange(len(null))) @ null
+        if self._flat is not None:
+            direction += self._flat * np.sqrt(invert(self.source.survey.mean_square))[:, None]
+        return direction
 
     def misses(self, g: Floats) -> bool:
         """Whether the gradient points somewhere that this Hessian knows nothing of."""
-        if self._saturated is not None and (g * self._saturated).any():
+        if self._flat is not None and g[self._flat].any():
             return True
         if self._null is None:
             return False

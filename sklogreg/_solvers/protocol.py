@@ -38,4 +38,7 @@ class Accuracy(NamedTuple):
     wanted: float
 
 
+#: For a caller that ends the run itself, long before this.
+EXHAUSTIVE = Accuracy(1e-15, 1e-15)
+
 Method = Generator[Iterate, None, Verdict]

@@ -6,7 +6,7 @@ regression" (2012). When the working set is too large for its Hessian, the step 
 """
 
 import math
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 
 import numpy as np
 from scipy.linalg import lapack
@@ -23,49 +23,80 @@ from sklogreg._types import Floats, Integers
 #: The working set takes in at least this many new columns, and otherwise half as many as it has.
 _FEWEST_NEW = 100
 _MOST_ROUNDS = 30
+#: Far from the minimum, coordinate descent alone will do once a sweep adds less than this share to its gain.
+_ROUGH = 1e-3
 
 
-def solve_lasso(H: Floats, g: Floats, start: Floats, l1: Floats, enough: float) -> tuple[Floats, float]:
-    """Minimise g·d + d·H·d/2 + Σ l1·|start + d|. Return start + d, and by how much that is lower.
+def recentre(theta: Floats, l1: float, l2: float) -> Floats:
+    """Shift each row of a softmax's θ to where its penalty is least, which changes no probability."""
+    width = theta.shape[1]
+    if width == 1:
+        return theta
+    # The penalty's slope in the shift is zero between two coefficients, or jumps past zero at one of them. So the
+    # best shift is the median of the coefficients and of the places where each piece's slope would vanish.
+    means = theta.mean(axis=1, keepdims=True)
+    vanishing = means + np.arange(width, -width - 1, -2) * (l1 / max(l2 * width, 1e-200))
+    if not l2 and width % 2 == 0:
+        vanishing[:, width // 2] = 0.0  # Any shift between the middle two will do, so take the least.
+    shift = np.sort(np.hstack([theta, vanishing]), axis=1)[:, width]
+    shift[-1] = means[-1, 0]
+    return theta - shift[:, None]  # type: ignore[no-any-return]
+
+
+def solve_lasso(
+    H: Floats, g: Floats, start: Floats, l1: Floats, enough: float, tidy: Callable[[Floats], Floats] | None
+) -> tuple[Floats, float, bool]:
+    """Minimise g·d + d·H·d/2 + Σ l1·|start + d|. Return start + d, how much lower it is, and if that is exact.
 
     Coordinate descent finds which entries are zero, but crawls on correlated columns. So it alternates with an
-    exact solve for the others.
+    exact solve for the others. ``tidy`` is a further step that cannot make things worse.
     """
 
     def value(x: Floats, slope: Floats) -> float:
         return float((g + slope) @ (x - start) / 2 + l1 @ (np.abs(x) - np.abs(start)))
 
-    x, slope = start.copy(), g.copy()
-    algebra.coordinate_descent(H, x, slope, l1, 2, 0.0)
+    x, slope, exact = start.copy(), g.copy(), False
+    best = 0.0
     for _ in range(_MOST_ROUNDS):
-        best = value(x, slope)
         # An exact solve costs about as much as this many sweeps.
-        sweeps = 20 + np.count_nonzero(x) // 20
-        gain = algebra.coordinate_descent(H, x, slope, l1, sweeps, max(-1e-4 * best, 1e-3 * enough))
-        best = value(x, slope)
-        if gain < -1e-4 * best and -best > 1e3 * enough:
+        sweeps = 2 if exact else 10 + np.count_nonzero(x) // 20
+        gain = algebra.coordinate_descent(H, x, slope, l1, sweeps, 1e-3 * enough, _ROUGH / 10)
+        previous, best = best, value(x, slope)
+        if exact and previous - best <= max(-1e-4 * best, 1e-6 * enough):
+            return x, -best, True
+        if gain < -_ROUGH * best and -best > 1e3 * enough:
             break
-        used = np.flatnonzero(((x != 0) | (l1 == 0)) & (H.diagonal() > 0))
-        part = H[used][:, used]
-        part.ravel()[:: len(used) + 1] *= 1 + 1e-13 * len(used)
-        factor, failed = lapack.dpotrf(part.T, overwrite_a=True)
-        if failed or not len(used):
-            break
+        if tidy is not None:
+            x = tidy(x)
+            slope = g + H @ (x - start)
+            best = value(x, slope)
+        used = np.flatnonzero((x != 0) | (l1 == 0))
         step = np.zeros_like(x)
-        step[used] = -lapack.dpotrs(factor, slope[used] + l1[used] * np.sign(x[used]))[0]
+        step[used] = -_solve_nearly_singular(H[used][:, used], slope[used] + l1[used] * np.sign(x[used]))
         crossing = np.flatnonzero((x * (x + step) < 0) & (l1 > 0))
-        lengths = -x[crossing] / step[crossing]
+        lengths, exact = -x[crossing] / step[crossing], not len(crossing)
         # Try the whole step with every crossing stopped at zero, then shorter ones down to the first crossing.
-        for length in (1.0, *np.sort(lengths)[[len(lengths) // 2, 0]]) if len(crossing) else (1.0,):
+        for length in (
+            (1.0,) if exact else (1.0, *np.sort(lengths)[[len(lengths) // 2, len(lengths) // 8, 0]])
+        ):
             trial = x + length * step
             trial[crossing[lengths <= length]] = 0.0
             trial_slope = g + H @ (trial - start)
             if value(trial, trial_slope) <= best:
-                x, slope = trial, trial_slope
+                x, slope, best = trial, trial_slope, value(trial, trial_slope)
                 break
-        if not len(crossing) and best - value(x, slope) <= max(-1e-2 * best, enough / 10):
-            break
-    return x, -value(x, slope)
+    return x, -best, False
+
+
+def _solve_nearly_singular(H: Floats, g: Floats) -> Floats:
+    """H⁻¹·g, with the least ridge that lets Cholesky through. H is overwritten."""
+    diagonal = H.diagonal().copy()
+    for ridge in (1e-14, 1e-11, 1e-8, 1e-4):
+        np.fill_diagonal(H, np.where(diagonal > 0, diagonal * (1 + ridge), 1e300))
+        factor, failed = lapack.dpotrf(H.T)
+        if not failed and len(g):
+            return np.asarray(lapack.dpotrs(factor, g)[0])
+    return np.zeros_like(g)
 
 
 def _working_set(objective: Objective, point: Point, excess: Floats) -> tuple[Integers, bool]:
@@ -99,14 +130,20 @@ class _Model:
         diagonal[:] = np.where(diagonal > 0, diagonal, least)
         if not objective.free[-1]:
             self.matrix[-width:] = self.matrix[:, -width:] = 0.0
-        self.l1 = objective.l1 * penalised
+        self.l1, self.strengths = objective.l1 * penalised, (objective.l1, objective.l2)
 
-    def step(self, point: Point, enough: float) -> tuple[Floats, float]:
-        theta, gradient = point.theta[self.rows].ravel(), point.gradient[self.rows].ravel()
-        solution, fall = solve_lasso(self.matrix, gradient, theta, self.l1, enough)
+    def step(self, point: Point, enough: float) -> tuple[Floats, float, bool]:
+        theta, gradient = point.theta[self.rows], point.gradient[self.rows].ravel()
+
+        def tidy(x: Floats) -> Floats:
+            return recentre(x.reshape(theta.shape), *self.strengths).ravel()
+
+        solution, fall, exact = solve_lasso(
+            self.matrix, gradient, theta.ravel(), self.l1, enough, tidy if theta.shape[1] > 1 else None
+        )
         step = np.zeros(point.theta.shape)
-        step[self.rows] = (solution - theta).reshape(len(self.rows), -1)
-        return step, fall
+        step[self.rows] = tidy(solution).reshape(theta.shape) - theta
+        return step, fall, exact
 
     def learn(self, old: Point, new: Point) -> None:
         step, change = (
@@ -155,7 +192,7 @@ def proximal_newton(
             slope = -fall / 100
 
             def project(theta: Floats, signs: Floats = signs) -> Floats:
-                return np.where(theta * signs < 0, 0.0, theta)
+                return recentre(np.where(theta * signs < 0, 0.0, theta), objective.l1, objective.l2)
 
         else:
             if (
@@ -164,8 +201,8 @@ def proximal_newton(
                 or not np.isin(columns, model.columns, assume_unique=True).all()
             ):
                 model = _Model(objective, point, columns, costs.plan(objective, level, len(columns)))
-            step, fall = model.step(point, max(wanted, 1e-16 * point.loss))
-            slope = -fall
+            step, fall, exact = model.step(point, max(wanted, 1e-16 * point.loss))
+            slope, complete = -fall, complete and (exact or fall < 1e-6 * allowed)
 
         source = model.plan.source if model else objective
         stale = model is not None and model.point is not point

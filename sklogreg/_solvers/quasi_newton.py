@@ -22,8 +22,12 @@ from sklogreg._types import Floats
 
 #: A factor that costs no more passes than this is used from the start.
 _CHEAP_FACTOR = 6
+#: Factors for each class cut the iterations by only a few times, so they are not worth more passes than this.
+_DEAREST_BLOCKS = 30
 #: With no factor in reach, Newton-CG takes over after this many iterations: it copes with worse conditioning.
 _MOST_DIAGONAL_ITERATIONS = 700
+#: A Hessian made before the margins moved by more than this could hide that they are still creeping.
+_MOST_DRIFT = 2.0
 #: A model is stale once J has fallen by this share since it was made.
 _STALE = 0.02
 
@@ -69,10 +73,16 @@ class Curvature:
         self.level = costs.SAMPLE
         #: Passes since the run began, since the level was raised, and since the model was made.
         self.spent = self.spent_on_level = self.age = 0
+        #: Whether the last step took more than one try.
+        self.cut_short = False
+
+    def restart(self) -> None:
+        """Carry on with all the rows after a fit to their sample. Only the last model is worth keeping."""
+        self.level, self.spent, self.spent_on_level = costs.SAMPLE, 0, 0
 
     def spend(self, passes: int) -> None:
         self.spent, self.spent_on_level = self.spent + passes, self.spent_on_level + passes
-        self.age += passes
+        self.age, self.cut_short = self.age + passes, passes > 1
 
     def _affordable(self, objective: Objective) -> tuple[costs.Plan | None, bool]:
         """The plan for the best model that has been paid for, if any, and whether it is class by class."""
@@ -87,7 +97,7 @@ class Curvature:
             and objective.past is None
         ):
             plan = costs.plan(objective, min(self.level, costs.ALL_ROWS), n_columns, by_class=True)
-            if plan.cost <= self.spent:
+            if plan.cost <= min(self.spent, _DEAREST_BLOCKS):
                 return plan, True
         return None, False
 
@@ -125,14 +135,20 @@ class Curvature:
         stale = self.model.point.loss > (1 + _STALE) * point.loss
         if self.plan is None:
             # The diagonal changes less and less, so it is renewed at doubling intervals.
-            return (stale and self.age > self.spent / 2) or self._affordable(objective)[0] is not None
+            wait = 2 if objective.rows.sparse else 12
+            return (stale and self.age > max(self.spent / 2, wait)) or self._affordable(objective)[
+                0
+            ] is not None
         cost = self.plan.cost * (6 if isinstance(self.model, Factor) and self.model.by_qr else 1)
         if not (stale or slow) or self.age < cost / 3 - 0.5:
             return False
         if not stale and isinstance(self.model, Factor) and not self.plan.exact:
-            if self.spent_on_level > 8 + costs.plan(objective, self.level + 1, len(objective.columns)).cost:
+            if (
+                self.spent_on_level
+                > 8 + 3 * costs.plan(objective, self.level + 1, len(objective.columns)).cost
+            ):
                 return self.improve()
-            return self.age > cost + 2
+            return self.age > cost / 2 + 1
         return stale or self.age >= cost / 2
 
 
@@ -145,10 +161,13 @@ def _confirm(objective: Objective, point: Point, model: Factor, allowed: float) 
     if model.point.theta is not point.theta:
         # When margins move by δ, no curvature shrinks by more than e^δ.
         room = math.log(allowed / fall) if fall > 0 else math.inf
-        if model.source.movement(point.theta, model.point.theta - point.theta, min(room, 1.0)) > min(
+        if model.source.movement(point.theta, model.point.theta - point.theta, min(room, _MOST_DRIFT)) > min(
             room, 1.0
         ):
             return "stale", step
+    # A direction with no curvature must be one that no row feels, in the sample or out of it.
+    if model.singular and objective.movement(point.theta, model.blind_spot(), math.inf) > 1e-3:
+        return "blind", step
     return "creeping" if model.source.movement(point.theta, step, SETTLED) > SETTLED else "", step
 
 
@@ -175,8 +194,15 @@ def quasi_newton(
                     renew = True
                 elif not confirmed and fall <= allowed:
                     fault, newton = _confirm(objective, point, model, allowed)
+                    if fault == "blind" and not curvature.improve(costs.EXACT):
+                        # Only rows that are already fitted exactly feel it. A penalty would give it curvature.
+                        if not objective.l2:
+                            return Verdict("separation")
+                        fault = ""
                     confirmed, creeping = not fault, fault == "creeping"
-                    renew = fault == "stale" or (creeping and (curvature.improve(costs.EXACT) or not fresh))
+                    renew = fault in ("stale", "blind") or (
+                        creeping and (curvature.improve(costs.EXACT) or not fresh)
+                    )
                     if creeping and not renew and (separated := partial_separation(objective, point, newton)):
                         return separated
             elif not confirmed and fall <= allowed:
@@ -194,7 +220,7 @@ def quasi_newton(
                 new, passes = line_search(objective, point, step, -2 * fall, extend=creeping)
                 curvature.spend(passes)
                 if new is not None and (flat < 10 or creeping):
-                    if passes > 3 and fresh:
+                    if passes > 3 and fresh and curvature.level == costs.SAMPLE:
                         curvature.improve()
                     flat = flat + 1 if point.loss - new.loss <= ROUNDING * new.loss else 0
                     memory.add(point, new)

@@ -70,7 +70,7 @@ class Referee:
             last, self.verdict = minimise(
                 self.objective, start, Accuracy(max(gap, 1e-9), gap), self.curvature
             )
-            self._minimum = last.loss
+            self._minimum = last.loss / (1 + gap)
         return self._minimum
 
 
@@ -180,6 +180,6 @@ def solve(
     elif job.stop == "iter" and reason == "max_iter":
         history.verdict = Verdict("iter")
     elif job.alpha is None and job.batch_size and reason == "stalled":
-        within = history.last.loss <= (1 + referee.gap) * referee(history.last.theta)
+        within = history.last.loss <= (1 + 2 * referee.gap) * referee(history.last.theta)
         history.verdict = Verdict("optimum") if within else history.verdict
     return Run(history, frame, referee.curvature, pace, _warning(job, history, frame, referee, names))

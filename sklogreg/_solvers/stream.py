@@ -18,7 +18,7 @@ from sklogreg._rows.source import MemoryRows
 from sklogreg._solvers import costs
 from sklogreg._solvers.newton import steps
 from sklogreg._solvers.preconditioners import Factor, balance, invert
-from sklogreg._solvers.protocol import Accuracy
+from sklogreg._solvers.protocol import EXHAUSTIVE
 from sklogreg._solvers.quasi_newton import Curvature
 from sklogreg._types import Array, Floats, Integers
 
@@ -144,7 +144,7 @@ def learn(
 
     objective, models = replace(chunk, total_weight=total, past=held_back), Curvature()
     start = point = objective.evaluate(theta)
-    for new in itertools.islice(steps(objective, point, Accuracy(1e-16, 1e-16), models), _MOST_STEPS):
+    for new in itertools.islice(steps(objective, point, EXHAUSTIVE, models), _MOST_STEPS):
         gain, point = point.loss - new.loss, new
         if gain < _ENOUGH * (1 - share):
             break
@@ -160,5 +160,8 @@ def learn(
     else:
         n_terms = costs.plan(objective, costs.ALL_ROWS, size - 1).n_terms
         curvature = replace(objective, past=past).hessian(point.theta, chunk.columns, n_terms)
+    if is_whole:
+        # Recent rows count for more, in proportion to their place in the stream: they were met at a better θ.
+        curvature = (1 + share) * curvature - share * memory["curvature"]
     centre = chunk.survey.centre if chunk.survey.centre.any() else None
     return chunk.uncentre(point.theta), before, {"centre": centre, "slope": slope, "curvature": curvature}

@@ -1,0 +1,151 @@
+"""Data and independent reference computations, shared by the tests and the benchmarks."""
+
+import os
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+import scipy.sparse as sp
+from scipy.special import expit, logsumexp, softmax
+
+
+def data_file(name):
+    """The path of a real data file, or None if $SKLOGREG_DATA does not hold it."""
+    folder = os.environ.get("SKLOGREG_DATA")
+    return Path(folder, name) if folder and Path(folder, name).exists() else None
+
+
+def read_npz(path):
+    with np.load(path) as file:
+        if "X" in file:
+            return file["X"].astype(np.float64), file["y"]
+        parts = file["data"].astype(np.float64), file["indices"], file["indptr"]
+        return sp.csr_matrix(parts, shape=file["shape"]), file["y"]
+
+
+def base_data():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(300, 3))
+    return X, rng.random(300) < expit(X @ [1.5, -2, 1] + 0.5)
+
+
+def draw_labels(rng, scores):
+    """Labels from the softmax of the scores, with every class present."""
+    y = (scores + rng.gumbel(size=scores.shape)).argmax(axis=1)
+    y[: scores.shape[1]] = np.arange(scores.shape[1])
+    return y
+
+
+def dense_data(n, d, n_classes=2, *, raw=False, seed=0):
+    """Standard normal columns, or if `raw`, correlated ones with scales and offsets as in a real table."""
+    rng = np.random.default_rng(seed)
+    X = rng.standard_normal((n, d))
+    if raw:
+        X += rng.standard_normal((n, 3)) @ rng.standard_normal((3, d))
+    y = draw_labels(rng, X @ rng.standard_normal((d, n_classes)) * (1.5 / np.sqrt(d * (1 + 3 * raw))))
+    if raw:
+        X += 3 * rng.standard_normal(d)
+        X *= 10 ** rng.uniform(-1, 3, d)
+    return X, y
+
+
+def sparse_data(n, d, per_row, n_classes=2, *, seed=0):
+    """Counts of words whose frequencies follow Zipf's law."""
+    rng = np.random.default_rng(seed)
+    words = np.minimum((d + 10) ** rng.uniform(np.log(10) / np.log(d + 10), 1, n * per_row) - 10, d - 1)
+    starts = np.arange(0, n * per_row + 1, per_row)
+    X = sp.csr_matrix((np.ones(n * per_row), words.astype(np.int32), starts), shape=(n, d))
+    X.sum_duplicates()
+    return X, draw_labels(rng, X @ rng.standard_normal((d, n_classes)) * (1.5 / np.sqrt(per_row)))
+
+
+def _class_scores(coef, intercept, X):
+    scores = np.asarray(X @ np.atleast_2d(coef).astype(np.float64).T) + intercept
+    return np.hstack([np.zeros_like(scores), scores]) if scores.shape[1] == 1 else scores
+
+
+def cost(model, X, y, reg_lambda=1.0, l1_ratio=0.0, sample_weight=None):
+    """J at a model's coefficients, in float64."""
+    codes = np.unique(np.asarray(y), return_inverse=True)[1]
+    scores = _class_scores(model.coef_, model.intercept_, X if sp.issparse(X) else np.asarray(X, np.float64))
+    losses = logsumexp(scores - scores[np.arange(len(codes)), codes, None], axis=1)
+    weight = np.ones(len(codes)) if sample_weight is None else np.asarray(sample_weight)
+    coef = np.asarray(model.coef_, np.float64)
+    penalty = (1 - l1_ratio) / 2 * np.sum(coef**2) + l1_ratio * np.abs(coef).sum() if reg_lambda else 0.0
+    return (weight @ losses + reg_lambda * penalty) / weight.sum()
+
+
+def loss_gradient(coef, intercept, X, y, sample_weight=None):
+    """The gradient of the mean loss, for the coefficients and for the intercept."""
+    residual = softmax(_class_scores(coef, intercept, X), axis=1)
+    residual[np.arange(len(y)), np.asarray(y, int)] -= 1
+    weight = np.ones(len(y)) if sample_weight is None else sample_weight
+    residual = (residual * (weight / weight.sum())[:, None])[:, -len(coef) :]
+    return (X.T @ residual).T, residual.sum(axis=0)
+
+
+def minimum(X, y, reg_lambda=1.0, sample_weight=None, fit_intercept=True):
+    """The least J under an L2 penalty, by damped Newton steps in an orthonormal basis of the columns."""
+    X = X.toarray().astype(np.float64) if sp.issparse(X) else np.asarray(X, np.float64)
+    weight = np.ones(len(X)) if sample_weight is None else np.asarray(sample_weight, np.float64)
+    X, y, weight = (
+        X[weight > 0],
+        np.unique(np.asarray(y)[weight > 0], return_inverse=True)[1],
+        weight[weight > 0],
+    )
+    n, d, n_classes = *X.shape, y.max() + 1
+    # Two classes are a softmax whose coefficients are ±w/2, which halves the penalty.
+    ridge = np.sqrt(reg_lambda * (2 if n_classes == 2 else 1)) * np.eye(d, d + fit_intercept)
+    stacked = np.vstack([np.column_stack([X - X[0], np.ones(n)]) if fit_intercept else X, ridge])
+    stacked = stacked[:, stacked.any(axis=0)]
+    basis, values, _ = np.linalg.svd(stacked / np.linalg.norm(stacked, axis=0), full_matrices=False)
+    A, B = np.split(basis[:, values > 1e-12], [n])
+    truth = np.eye(n_classes)[y]
+
+    def total(theta):
+        scores = A @ theta
+        return (
+            weight @ logsumexp(scores - scores[np.arange(n), y, None], axis=1) + np.sum((B @ theta) ** 2) / 2
+        )
+
+    theta = np.zeros((A.shape[1], n_classes))
+    for _ in range(300):
+        P = softmax(A @ theta, axis=1)
+        gradient = A.T @ (weight[:, None] * (P - truth)) + B.T @ B @ theta
+        mixing = weight[:, None, None] * (P[:, :, None] * np.eye(n_classes) - P[:, :, None] * P[:, None, :])
+        hessian = np.einsum("ia,ikl,ib->akbl", A, mixing, A, optimize=True).reshape(theta.size, -1)
+        hessian += np.kron(B.T @ B, np.eye(n_classes))
+        step = np.linalg.lstsq(hessian, gradient.ravel(), rcond=1e-15)[0].reshape(theta.shape)
+        if np.vdot(step, gradient) < 1e-13 * total(theta):
+            break
+        theta = min((theta - 0.5**k * step for k in range(12)), key=total)
+    return total(theta) / weight.sum()
+
+
+def naive_descent(
+    X, y, orders, *, alpha, reg_lambda, batch_size, l1_ratio=0.0, weight=None, schedule="constant"
+):
+    """The course's descent in plain NumPy. Yields (coef, intercept, J, the gradient's norm) after each update."""
+    weight = np.ones(len(y)) if weight is None else weight
+    width, m = 1 if y.max() == 1 else y.max() + 1, weight.sum()
+    model = SimpleNamespace(coef_=np.zeros((width, X.shape[1])), intercept_=np.zeros(width))
+    moving = np.ptp(X[weight > 0], axis=0) > 0
+    l1, l2 = reg_lambda * l1_ratio / m, reg_lambda * (1 - l1_ratio) / m
+    updates, lowest, stale = 0, np.log(max(width, 2)), 0
+    for order in orders:
+        for first in range(0, len(order), batch_size):
+            batch = order[first : first + batch_size]
+            g, g0 = loss_gradient(model.coef_, model.intercept_, X[batch], y[batch], weight[batch])
+            share = weight[batch].mean() / weight[weight > 0].mean()
+            g, g0 = (share * g + l2 * model.coef_) * moving, share * g0
+            least = np.where(model.coef_ == 0, g - np.clip(g, -l1, l1), g + l1 * np.sign(model.coef_))
+            updates += 1
+            rate = alpha / np.sqrt(updates) if schedule == "invscaling" else alpha
+            coef = model.coef_ - rate * g
+            model.coef_ = np.sign(coef) * np.maximum(np.abs(coef) - rate * l1, 0)
+            model.intercept_ = model.intercept_ - rate * g0
+            J = cost(model, X, y, reg_lambda, l1_ratio, weight)
+            yield model.coef_, model.intercept_, J, np.sqrt(np.sum(least**2) + np.sum(g0**2))
+        lowest, stale = (J, 0) if lowest > J else (lowest, stale + 1)
+        if schedule == "adaptive" and stale == 5:
+            alpha, stale = alpha / 5, 0

@@ -1,0 +1,146 @@
+import os
+import signal
+
+import dask
+import dask.array as da
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import psutil
+import pytest
+import scipy.sparse as sp
+from distributed import Client, LocalCluster
+from numpy.testing import assert_allclose, assert_array_equal
+
+from oracles import cost, dense_data, sparse_data
+from sklogreg import GDLogisticRegression, GDLogisticRegressionCV, MapFeature, summarize
+
+
+def assert_same_fit(lazy, X, y, weight=None, **options):
+    expected, model = (
+        GDLogisticRegression(**options).fit(X, y, weight),
+        GDLogisticRegression(**options).fit(*lazy),
+    )
+    assert_array_equal(model.classes_, expected.classes_)
+    assert model.loss_ == pytest.approx(expected.loss_, rel=1e-7)
+    assert_allclose(model.coef_ * X.max(), expected.coef_ * X.max(), rtol=0.02, atol=0.02)
+    return model
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"l1_ratio": 1, "reg_lambda": 20},
+        {"class_weight": "balanced"},
+        {"alpha": 0.5, "stop": "iter", "max_iter": 4},
+    ],
+)
+@pytest.mark.parametrize("n_classes", [2, 3])
+@pytest.mark.parametrize("sparse", [False, True])
+def test_uneven_empty_and_one_class_chunks(options, n_classes, sparse):
+    X, y = dense_data(9000, 5, n_classes)
+    X, y = (X * (X > -0.5))[np.argsort(y)], np.array(["a", "b", "c"])[np.sort(y)]
+    weight = np.arange(9000) % 3 * (np.arange(9000) >= 7)
+    blocks = da.from_array(X, chunks=((7, 0, 1993, 7000), (2, 3)))
+    blocks = blocks.rechunk({1: -1}).map_blocks(sp.csr_matrix) if sparse else blocks
+    model = assert_same_fit((blocks, da.from_array(y, chunks=4000), weight), X, y, weight, **options)
+    for method in ("predict_proba", "predict_log_proba", "decision_function"):
+        lazy = getattr(model, method)(blocks)
+        assert (type(lazy), lazy.shape) == (da.Array, getattr(model, method)(X).shape)
+        assert_allclose(lazy.compute(), getattr(model, method)(X))
+    assert_array_equal(model.predict(blocks).compute(), model.predict(X))
+    assert model.score(blocks, y, weight) == pytest.approx(model.score(X, y, weight))
+
+
+def test_frames_and_unknown_chunks():
+    X, y = dense_data(3000, 3)
+    frame = (
+        pd.DataFrame(X)
+        .add_prefix("x")
+        .assign(flag=X[:, 0] > 1, label=pd.Categorical(np.where(y, "yes", "no")))
+    )
+    lazy, kept = (table[table["x1"] > -1] for table in (dd.from_pandas(frame, npartitions=4), frame))
+    features, labels = kept.drop(columns="label"), kept["label"]
+    model = assert_same_fit(
+        (lazy.drop(columns="label"), lazy["label"].repartition(npartitions=3)),
+        features.to_numpy(float),
+        labels,
+    )
+    assert list(model.feature_names_in_) == list(features)
+    assert_array_equal(model.predict(lazy.drop(columns="label")).compute(), model.predict(features))
+
+    array = da.from_array(X, chunks=(700, 3))
+    mask = array[:, 0] > -1
+    assert_same_fit((array[mask], da.from_array(y, chunks=700)[mask]), X[X[:, 0] > -1], y[X[:, 0] > -1])
+
+
+def test_wide_sparse_blocks():
+    X, y = sparse_data(600, 4000, 10)
+    blocks = da.concatenate(
+        [da.from_delayed(dask.delayed(part), part.shape, meta=part[:0]) for part in (X[:200], X[200:])]
+    )
+    assert_same_fit((blocks, y), X, y)
+
+
+def test_map_feature_is_lazy(base):
+    blocks = da.from_array(base[0], chunks=(128, 2))
+    terms = MapFeature(3).fit_transform(blocks)
+    assert (type(terms), terms.shape) == (da.Array, (300, 20))
+    assert_same_fit((terms, base[1]), MapFeature(3).fit_transform(base[0]), base[1])
+
+
+def test_errors(base):
+    X, y = base
+    blocks = da.from_array(X.copy(), chunks=100)
+    for call in [
+        lambda: GDLogisticRegression(batch_size=8).fit(blocks, y),
+        lambda: GDLogisticRegression(stop="validation").fit(blocks, y),
+        lambda: GDLogisticRegression().partial_fit(blocks, y, [0, 1]),
+        lambda: GDLogisticRegressionCV().fit(blocks, y),
+        lambda: summarize(GDLogisticRegression().fit(X, y), blocks, y),
+    ]:
+        with pytest.raises(ValueError, match=r"cannot run on Dask input\. \w+"):
+            call()
+    with pytest.raises(ValueError, match="inconsistent numbers"):
+        GDLogisticRegression().fit(blocks, y[1:])
+    X[250, 1] = np.nan
+    with pytest.raises(ValueError, match="contains NaN") as in_memory:
+        GDLogisticRegression().fit(X, y)
+    with pytest.raises(ValueError, match="contains NaN") as lazily:
+        GDLogisticRegression().fit(da.from_array(X, chunks=100), y)
+    assert str(lazily.value) == str(in_memory.value)
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs SIGKILL")
+def test_a_cluster_with_too_little_memory_and_a_killed_worker(tmp_path):
+    X, y = dense_data(40_000, 50, raw=True)
+    np.save(tmp_path / "X.npy", X)
+    path, counter, limit = tmp_path / "X.npy", tmp_path / "reads", 600e6
+
+    def read(kill_at):
+        with counter.open("ab") as file:
+            file.write(b".")
+            file.flush()
+            if file.tell() == kill_at:
+                os.kill(os.getpid(), signal.SIGKILL)
+        return np.load(path)
+
+    def repeated(copies, kill_at=None):
+        counter.write_bytes(b"")
+        blocks = [da.from_delayed(dask.delayed(read)(kill_at), X.shape, X.dtype) for _ in range(copies)]
+        labels = da.concatenate([da.from_array(y.astype(np.int8))] * copies)
+        return GDLogisticRegression(reg_lambda=copies).fit(da.concatenate(blocks), labels)
+
+    least = GDLogisticRegression().fit(X, y).loss_
+    options = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
+    with LocalCluster(**options, memory_limit=limit) as cluster, Client(cluster):
+        calm = repeated(4)
+        assert cost(calm, X, y) == pytest.approx(least, rel=1e-7)
+        assert_array_equal(repeated(4, kill_at=10).coef_, calm.coef_)
+        assert counter.stat().st_size > 10
+
+        before = psutil.Process().memory_info().rss
+        large = repeated(int(3 * 2 * limit / X.nbytes) + 1)
+        assert cost(large, X, y) == pytest.approx(least, rel=1e-7)
+        assert psutil.Process().memory_info().rss - before < limit

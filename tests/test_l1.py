@@ -1,0 +1,83 @@
+import numpy as np
+import pytest
+import scipy.sparse as sp
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.linear_model import LogisticRegression
+
+from oracles import cost, dense_data, loss_gradient, minimum, sparse_data
+from sklogreg import GDLogisticRegression
+from sklogreg._compat import penalty_parameters
+
+
+def assert_optimality_conditions(X, y, reg_lambda, l1_ratio, weight=None):
+    model = GDLogisticRegression(reg_lambda=reg_lambda, l1_ratio=l1_ratio).fit(X, y, weight)
+    tight = GDLogisticRegression(reg_lambda=reg_lambda, l1_ratio=l1_ratio, tol=1e-15).fit(X, y, weight)
+    strength = reg_lambda / (len(y) if weight is None else weight.sum())
+    g, g0 = loss_gradient(tight.coef_, tight.intercept_, X, y, weight)
+    g, l1 = g + strength * (1 - l1_ratio) * tight.coef_, strength * l1_ratio
+    excess = np.where(tight.coef_ == 0, np.maximum(np.abs(g) - l1, 0), g + l1 * np.sign(tight.coef_))
+    sizes = np.sqrt(np.ravel((X.multiply(X) if sp.issparse(X) else X * X).mean(axis=0))) + 1e-300
+    assert np.abs(excess / sizes).max() < 1e-6
+    assert np.abs(g0).max() < 1e-6
+    assert model.converged_
+    assert cost(model, X, y, reg_lambda, l1_ratio, weight) <= (1 + 1e-7) * tight.loss_
+    return model
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_random_problems(seed):
+    rng = np.random.default_rng(seed)
+    n, d = [(60, 150), (500, 10), (12_000, 20)][seed % 3]
+    X, y = dense_data(n, d, rng.choice([2, 2, 4]), raw=seed % 2, seed=seed)
+    X = sp.csr_array(X * (rng.random(X.shape) < 0.3)) if seed % 5 < 2 else X
+    weight = rng.uniform(0, 3, n) if seed % 4 == 0 else None
+    assert_optimality_conditions(X, y, 10 ** rng.uniform(-1, 2), rng.choice([1, 1, 0.5, 0.01]), weight)
+
+
+@pytest.mark.parametrize(
+    "name", ["spambase", "credit_default", "a9a", "w8a", "agaricus", "sms_spam", "shuttle", "khan"]
+)
+def test_real_data(real, name):
+    assert_optimality_conditions(*real(name), 1.0, 1.0)
+
+
+@pytest.mark.parametrize(("n_classes", "l1_ratio"), [(2, 0.1), (5, 1.0)])
+def test_a_working_set_too_large_for_its_hessian(n_classes, l1_ratio):
+    model = assert_optimality_conditions(*sparse_data(6000, 6000, 20, n_classes), 0.5, l1_ratio)
+    assert 2500 < np.count_nonzero(model.coef_) < model.coef_.size
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+@pytest.mark.parametrize("l1_ratio", [1.0, 0.5])
+def test_matches_tight_saga(n_classes, l1_ratio):
+    X, y = dense_data(300, 15, n_classes)
+    ours = GDLogisticRegression(reg_lambda=15, l1_ratio=l1_ratio).fit(X, y)
+    theirs = LogisticRegression(
+        **penalty_parameters(15, l1_ratio), solver="saga", tol=1e-12, max_iter=5000, random_state=0
+    )
+    assert_allclose(ours.coef_, theirs.fit(X, y).coef_, atol=1e-5)
+    assert_array_equal(ours.coef_ == 0, theirs.coef_ == 0)
+    assert_allclose(ours.intercept_, theirs.intercept_, atol=1e-5)
+    assert (ours.coef_ == 0).any()
+
+
+def test_a_strong_penalty_leaves_only_the_intercept(base):
+    model = GDLogisticRegression(reg_lambda=1e4, l1_ratio=1).fit(*base)
+    assert not model.coef_.any()
+    assert model.predict_proba(base[0][:1])[0, 1] == pytest.approx(base[1].mean())
+
+
+@pytest.mark.parametrize("n", [300, 30_000])
+@pytest.mark.parametrize("trap", ["times", "huge value", "offset"])
+def test_traps(n, trap):
+    """Under a negligible penalty, the minimum is the unpenalised one."""
+    X, y = dense_data(n, 3)
+    least = minimum(X, y, 0)
+    if trap == "times":
+        X[:, :2] = 1.7e9 + 1e7 * X[:, :1] + [0, 10] * X[:, 1:2]
+    elif trap == "huge value":
+        least = minimum(X[1:], y[1:], 0) * (n - 1) / n
+        X[0, 0] = 1e10 * (2 * y[0] - 1) * np.sign(np.corrcoef(X[:, 0], y)[0, 1])
+    else:
+        X += 1e7
+    assert GDLogisticRegression(reg_lambda=1e-9, l1_ratio=1).fit(X, y).loss_ == pytest.approx(least, rel=1e-7)

@@ -1,0 +1,124 @@
+import pickle
+
+import numpy as np
+import pytest
+import scipy.sparse as sp
+from numpy.testing import assert_allclose, assert_array_equal
+
+from oracles import cost, dense_data, sparse_data
+from sklogreg import GDLogisticRegression
+
+
+def feed(model, X, y, size, weight=None, classes=None, **options):
+    classes = np.unique(y) if classes is None else classes
+    for first in range(0, len(y), size):
+        part = slice(first, first + size)
+        model.partial_fit(X[part], y[part], classes, None if weight is None else weight[part], **options)
+    return model
+
+
+def gap(model, X, y, weight=None):
+    best = GDLogisticRegression(l1_ratio=model.l1_ratio, reg_lambda=model.reg_lambda).fit(X, y, weight).loss_
+    return cost(model, X, y, model.reg_lambda, model.l1_ratio, weight) / best - 1
+
+
+@pytest.mark.parametrize("name", ["flights", "credit_default"])
+def test_one_pass_over_raw_real_data(real, name):
+    X, y = real(name)
+    order = np.random.default_rng(0).permutation(len(y))
+    model = feed(GDLogisticRegression(), X[order], y[order], 1000)
+    assert gap(model, X, y) < 0.01
+    assert len(pickle.dumps(model)) < 8000 + 8 * len(model.loss_curve_)
+
+
+@pytest.mark.parametrize("size", [1, 13, 500])
+@pytest.mark.parametrize("n_classes", [2, 3])
+@pytest.mark.parametrize("form", [np.asarray, sp.csr_array])
+def test_any_chunk_size_on_raw_weighted_rows(size, n_classes, form):
+    X, y = dense_data(1500, 4, n_classes, raw=True)
+    weight = np.random.default_rng(0).uniform(0.5, 2, 1500)
+    model = feed(GDLogisticRegression(), form(X), y, size, weight)
+    assert gap(model, X, y, weight) < 0.01
+    assert model.n_iter_[0] == len(model.loss_curve_) == -(-1500 // size)
+
+
+@pytest.mark.parametrize("kind", ["one class", "tiny", "huge", "constant"])
+def test_a_first_chunk_unlike_the_rest(kind):
+    X, y = dense_data(10_000, 5, raw=True)
+    if kind == "one class":
+        order = np.r_[np.flatnonzero(y)[:100], np.setdiff1d(np.arange(10_000), np.flatnonzero(y)[:100])]
+        X, y = X[order], y[order]
+    else:
+        X[:100] = (
+            X.mean(axis=0) + (X[:100] - X.mean(axis=0)) * {"tiny": 1e-4, "huge": 30, "constant": 0}[kind]
+        )
+    assert gap(feed(GDLogisticRegression(), X, y, 100), X, y) < 0.01
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_wide_sparse_rows(n_classes):
+    X, y = sparse_data(20_000, 2000, 10, n_classes)
+    assert gap(feed(GDLogisticRegression(), X, y, 1000), X, y) < 0.03
+
+
+def test_l1_gives_exact_zeros():
+    X, y = dense_data(5000, 20)
+    model = feed(GDLogisticRegression(l1_ratio=1, reg_lambda=200), X, y, 250, total_weight=5000)
+    assert gap(model, X, y) < 0.01
+    assert 0 < np.count_nonzero(model.coef_) < 20
+
+
+@pytest.mark.parametrize("options", [{}, {"l1_ratio": 0.5}, {"batch_size": 32, "random_state": 0}])
+@pytest.mark.parametrize("form", [np.asarray, sp.csr_array])
+def test_continues_a_fit(options, form):
+    X, y = dense_data(6000, 5, 3, raw=True)
+    model = GDLogisticRegression(**options).fit(X[:300], y[:300])
+    before, count = gap(model, X, y), model.n_iter_[0]
+    feed(model, form(X[300:]), y[300:], 300)
+    assert gap(model, X, y) < before / 5
+    assert model.n_iter_[0] == count + 19
+
+
+@pytest.mark.parametrize("options", [{}, {"alpha": 0.1, "batch_size": 8, "schedule": "invscaling"}])
+def test_pickled_mid_stream_and_refused_chunks(base, options):
+    X, y = base
+    model = feed(GDLogisticRegression(**options, keep_path=True), X[:150], y[:150], 50)
+    twin = pickle.loads(pickle.dumps(model))
+    for bad in [(X * np.nan, y), (X, y + 5), (X[:, :2], y), (X, y, [0, 1, 2]), (X, y, None, np.zeros(300))]:
+        with pytest.raises(ValueError, match=r"NaN|not among|features|not the same|zero weight"):
+            twin.partial_fit(*bad)
+    for each in (model, twin):
+        feed(each, X[150:], y[150:], 50)
+    assert_array_equal(twin.coef_, model.coef_)
+    assert_array_equal(twin.loss_curve_, model.loss_curve_)
+    assert_array_equal(twin.coef_path_, model.coef_path_)
+    assert len(model.coef_path_) == 6
+
+
+@pytest.mark.parametrize("l1_ratio", [0, 0.5])
+@pytest.mark.parametrize("schedule", ["constant", "invscaling"])
+def test_a_numeric_rate_takes_the_steps_of_fit(base, l1_ratio, schedule):
+    X, y = base
+    options = {"alpha": 0.2, "l1_ratio": l1_ratio, "schedule": schedule, "shuffle": False}
+    whole = GDLogisticRegression(**options, batch_size=20, stop="iter", max_iter=2).fit(X, y)
+    by_chunk = GDLogisticRegression(**options)
+    after_fit = GDLogisticRegression(**options, batch_size=20, stop="iter", max_iter=1).fit(X, y)
+    for model, size in [(by_chunk, 20), (by_chunk, 20), (after_fit, 100)]:
+        feed(model, X, y, size, total_weight=300)
+    assert_allclose(by_chunk.coef_, whole.coef_, rtol=1e-12)
+    assert_allclose(after_fit.coef_, whole.coef_, rtol=1e-12)
+
+
+@pytest.mark.parametrize("alpha", ["auto", 0.1])
+def test_the_curve_gains_the_chunks_cost_before_the_step(base, alpha):
+    X, y = base
+    model = GDLogisticRegression(alpha=alpha).partial_fit(X[:100], y[:100], [False, True])
+    expected = cost(model, X[100:], y[100:], reg_lambda=200 / 300)
+    assert model.partial_fit(X[100:], y[100:]).loss_curve_ == pytest.approx([np.log(2), expected])
+
+
+def test_what_a_stream_cannot_do(base):
+    with pytest.raises(ValueError, match="classes must be passed"):
+        GDLogisticRegression().partial_fit(*base)
+    with pytest.raises(ValueError, match="'balanced' is not supported"):
+        GDLogisticRegression(class_weight="balanced").partial_fit(*base, [0, 1])

@@ -1,0 +1,45 @@
+"""Mini-batches with alpha="auto"."""
+
+import numpy as np
+import pytest
+import scipy.sparse as sp
+
+from oracles import cost, dense_data, minimum, sparse_data
+from sklogreg import GDLogisticRegression
+
+
+@pytest.mark.parametrize("batch_size", [1, 32, 256])
+@pytest.mark.parametrize("name", ["credit_default", "spambase", "flights", "a9a", "sms_spam", "letter"])
+def test_raw_real_data(real, name, batch_size):
+    X, y = real(name)
+    model = GDLogisticRegression(batch_size=batch_size, random_state=0).fit(X, y)
+    assert cost(model, X, y) <= (1 + 1e-3) * GDLogisticRegression().fit(X, y).loss_
+
+
+@pytest.mark.parametrize("seed", range(16))
+def test_random_raw_data(seed):
+    rng = np.random.default_rng(seed)
+    X, y = dense_data(600, 8, rng.choice([2, 4]), raw=True, seed=seed)
+    weight = rng.integers(0, 9, 600) if seed % 2 else None
+    model = GDLogisticRegression(batch_size=rng.choice([1, 7, 500]), shuffle=seed % 3 > 0, random_state=seed)
+    model.fit(sp.csr_array(X) if seed % 4 < 2 else X, y, weight)
+    assert cost(model, X, y, sample_weight=weight) <= (1 + 1e-3) * minimum(X, y, sample_weight=weight)
+    assert np.all(np.diff(model.loss_curve_) < 0)
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+@pytest.mark.parametrize("l1_ratio", [0, 1])
+def test_wide_sparse_rows(n_classes, l1_ratio):
+    X, y = sparse_data(2000, 5000, 10, n_classes)
+    model = GDLogisticRegression(batch_size=8, l1_ratio=l1_ratio, random_state=0).fit(X, y)
+    assert (
+        cost(model, X, y, l1_ratio=l1_ratio)
+        <= (1 + 1e-3) * GDLogisticRegression(l1_ratio=l1_ratio).fit(X, y).loss_
+    )
+
+
+def test_counting_updates(base):
+    options = {"batch_size": 30, "stop": "iter", "random_state": 0}
+    updates = GDLogisticRegression(**options, iter_unit="update", max_iter=20).fit(*base)
+    epochs = GDLogisticRegression(**options, max_iter=2).fit(*base)
+    assert updates.loss_curve_[::10] == pytest.approx(epochs.loss_curve_, rel=1e-12)

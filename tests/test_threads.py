@@ -1,0 +1,136 @@
+"""Threads, processes, signals and the compile cache."""
+
+import os
+import shutil
+import signal
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import joblib
+import pytest
+from numpy.testing import assert_array_equal
+from threadpoolctl import threadpool_info, threadpool_limits
+
+import sklogreg
+from oracles import dense_data
+from sklogreg import GDLogisticRegression
+from sklogreg._rows.threads import thread_count
+
+PREAMBLE = """
+import os, signal, sys, numpy as np
+from sklogreg import GDLogisticRegression
+rng = np.random.default_rng(0)
+X = rng.normal(size=(100_000, 10))
+y = X[:, 0] > rng.normal(size=100_000)
+"""
+posix = pytest.mark.skipif(os.name != "posix", reason="needs fork and signals")
+
+
+def python(code, cwd=None, **environment):
+    done = subprocess.run(
+        [sys.executable, "-c", code],
+        env=os.environ | environment,
+        cwd=cwd,
+        capture_output=True,
+        text=True,
+        timeout=200,
+    )
+    assert done.returncode == 0, done.stderr
+    return done.stdout.split()
+
+
+def fit(seed=0):
+    return GDLogisticRegression().fit(*dense_data(60_000, 10, 2 + seed % 2, seed=seed)).coef_
+
+
+@pytest.mark.parametrize("seed", [0, 1])
+def test_the_thread_count_changes_no_bit(seed):
+    with threadpool_limits(1):
+        assert thread_count() == 1
+        alone = fit(seed)
+    assert_array_equal(fit(seed), alone)
+
+
+def test_the_count_follows_the_environment_and_joblib():
+    assert python("from sklogreg._rows.threads import *; print(thread_count())", OMP_NUM_THREADS="1") == ["1"]
+    counts = joblib.Parallel(2)(joblib.delayed(thread_count)() for _ in range(2))
+    assert max(counts) <= max(1, joblib.cpu_count() // 2)
+
+
+def test_fits_at_once_agree_and_leave_blas_as_it_was():
+    expected, before = [fit(seed) for seed in range(4)], threadpool_info()
+    with ThreadPoolExecutor(4) as pool:
+        running = pool.map(fit, range(4))
+        assert_array_equal(fit(), expected[0])
+    for coef, right in zip(running, expected, strict=True):
+        assert coef == pytest.approx(right, abs=1e-10)
+    assert threadpool_info() == before
+
+
+@posix
+def test_fork_after_a_fit():
+    code = """
+first = GDLogisticRegression().fit(X, y).loss_
+if os.fork() == 0:
+    signal.alarm(60)
+    os._exit(int(GDLogisticRegression().fit(X, y).loss_ != first))
+print(os.wait()[1])
+"""
+    assert python(PREAMBLE + code) == ["0"]
+
+
+@posix
+@pytest.mark.parametrize("batch_size", [None, 1])
+def test_ctrl_c_stops_an_endless_fit_and_loses_nothing(batch_size):
+    X, y = dense_data(100_000, 10)
+    model = GDLogisticRegression(alpha=0.01, batch_size=batch_size, stop="iter", max_iter=1).fit(X, y)
+    coef, before = model.coef_, threadpool_info()
+    previous = signal.signal(signal.SIGALRM, signal.default_int_handler)
+    signal.setitimer(signal.ITIMER_REAL, 0.2)
+    with pytest.raises(KeyboardInterrupt):
+        model.set_params(max_iter=10**9).fit(X, y)
+    signal.signal(signal.SIGALRM, previous)
+    assert model.coef_ is coef
+    assert threadpool_info() == before
+
+
+EXPAND = "import sklogreg; print(sklogreg.MapFeature(2).fit_transform([[3.0]])[0, 2], sklogreg.__file__)"
+
+
+@pytest.fixture
+def installed(tmp_path):
+    """A copy of the package, with no cache."""
+    ignore = shutil.ignore_patterns("__pycache__")
+    return Path(shutil.copytree(Path(sklogreg.__file__).parent, tmp_path / "sklogreg", ignore=ignore))
+
+
+@posix
+def test_no_writable_folder(installed):
+    # A file where each cache folder would go stops even root.
+    blocked = installed / "_kernels" / "__pycache__"
+    blocked.touch()
+    places = dict.fromkeys(["HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"], str(blocked))
+    assert python(EXPAND, installed.parent, **places) == ["9.0", str(installed / "__init__.py")]
+    assert not list(installed.parent.rglob("*.nbi"))
+
+
+def test_each_signature_and_each_state_of_the_sources_has_its_own_cache_entry(installed, tmp_path):
+    cache = {"NUMBA_CACHE_DIR": str(tmp_path / "cache")}
+    python(
+        EXPAND + "; import numpy; sklogreg.MapFeature().fit_transform(numpy.float32([[1]]))",
+        tmp_path,
+        **cache,
+    )
+    assert len(list(tmp_path.rglob("*.nbi"))) == 2
+    with (installed / "_kernels" / "lanes.py").open("a") as helper:
+        helper.write("# changed\n")
+    python(EXPAND, tmp_path, **cache)
+    assert len(list(tmp_path.rglob("*.nbi"))) == 3
+
+
+def test_optional_libraries_load_only_on_use():
+    assert python("import sys, sklogreg; print(*{'dask', 'matplotlib'} & set(sys.modules), 'none')") == [
+        "none"
+    ]
