@@ -74,8 +74,7 @@ class Comparison(Tabular):
             *(f"{name} warned: {text}" for name, side in sides.items() for text in side.warnings),
         ]
         return Table(
-            list(zip(["", "J", "accuracy", "iterations", "seconds", "converged"], *columns, strict=True)),
-            notes,
+            list(zip(["", "J", "accuracy", "iterations", "seconds", "converged"], *columns, strict=True)), notes
         )
 
 
@@ -132,17 +131,13 @@ def compare_with_sklearn(model: Any, X: Data, y: Data) -> Comparison:
         random_state=0,
     )
     rows, classes = training_rows(clone(ours), X, y, None)
-    objective = Objective.of(rows, fit_intercept=False, sampled=False).penalised(
-        ours.reg_lambda, ours.l1_ratio
-    )
+    objective = Objective.of(rows, fit_intercept=False, sampled=False).penalised(ours.reg_lambda, ours.l1_ratio)
 
     sides, thetas = [], []
     for side in (ours, theirs):
         seconds, caught = _fit(side, X, y)
         thetas.append(classes.to_theta(side.coef_.astype(np.float64), side.intercept_))
-        converged = getattr(
-            side, "converged_", not any(issubclass(w.category, ConvergenceWarning) for w in caught)
-        )
+        converged = getattr(side, "converged_", not any(issubclass(w.category, ConvergenceWarning) for w in caught))
         texts = tuple(str(w.message).splitlines()[0].rstrip(":") for w in caught)
         loss = objective.value(thetas[-1])
         sides.append(Side(side, loss, side.score(X, y), int(side.n_iter_.max()), seconds, converged, texts))

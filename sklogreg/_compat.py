@@ -21,7 +21,10 @@ else:
         return method
 
 
-__all__ = ["CallbackSupportMixin", "callback_context", "penalty_parameters", "with_callbacks"]
+#: The ``stacklevel`` at which a warning from a method under `with_callbacks` points at its caller.
+CALLER = 3 if _RELEASE >= (1, 9) else 2
+
+__all__ = ["CALLER", "CallbackSupportMixin", "callback_context", "penalty_parameters", "with_callbacks"]
 
 
 def callback_context(estimator: Any, max_iter: int) -> Any:

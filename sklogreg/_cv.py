@@ -17,16 +17,7 @@ from sklogreg._inputs.labels import check_lengths, check_weights, number_labels
 from sklogreg._inputs.training import memory_rows
 from sklogreg._linear import LinearClassifier, all_or_nothing
 from sklogreg._objective import Objective
-from sklogreg._parameters import (
-    CLASSIFIER,
-    NON_NEGATIVE,
-    NONE,
-    Allowed,
-    check_parameters,
-    integer,
-    number,
-    sequence,
-)
+from sklogreg._parameters import CLASSIFIER, NON_NEGATIVE, NONE, Allowed, check_parameters, integer, number, sequence
 from sklogreg._rows.source import select_rows
 from sklogreg._rows.threads import single_threaded_blas
 from sklogreg._solvers.path import lambda_grid, walk
@@ -35,17 +26,14 @@ from sklogreg._types import Array, Data, Floats, Integers, Matrix
 _SHARED = ("l1_ratio", "fit_intercept", "class_weight", "tol", "max_iter")
 _PARAMETERS = {name: CLASSIFIER[name] for name in _SHARED} | {
     "reg_lambdas": integer(1)
-    | sequence(
-        "a sequence of finite numbers of at least 0", lambda v: len(v) > 0 and all(map(NON_NEGATIVE.test, v))
-    ),
+    | sequence("a sequence of finite numbers of at least 0", lambda v: len(v) > 0 and all(map(NON_NEGATIVE.test, v))),
     "cv": NONE
     | integer(2)
     | Allowed(
         "a splitter or an iterable of splits",
         lambda cv: not isinstance(cv, str) and (hasattr(cv, "split") or hasattr(cv, "__iter__")),
     ),
-    "scoring": NONE
-    | Allowed("a scorer or its name", lambda scoring: isinstance(scoring, str) or callable(scoring)),
+    "scoring": NONE | Allowed("a scorer or its name", lambda scoring: isinstance(scoring, str) or callable(scoring)),
     "n_jobs": NONE | number("an integer other than 0", lambda value: value != 0 and value % 1 == 0),
 }
 
@@ -151,15 +139,13 @@ class GDLogisticRegressionCV(LinearClassifier):
         from sklearn.utils.parallel import Parallel, delayed
 
         check_parameters(self, _PARAMETERS)
-        refuse_dask(
-            X, "GDLogisticRegressionCV", "Choose λ on a sample in memory, then fit GDLogisticRegression."
-        )
+        refuse_dask(X, "GDLogisticRegressionCV", "Choose λ on a sample in memory, then fit GDLogisticRegression.")
         with all_or_nothing(self):
             matrix = check_features(self, X, reset=True, for_fitting=True)
             labels, codes = number_labels(y)
             check_lengths(matrix.shape[0], len(codes))
             weight = check_weights(sample_weight, len(codes))
-            scorer, weighs = self._scorer(sample_weight, groups)
+            scorer, weighs = self._scorer(sample_weight)
             rows, _ = memory_rows(matrix, labels, codes, weight, self.class_weight)
             names = getattr(self, "feature_names_in_", None)
             whole = Objective.of(rows, fit_intercept=self.fit_intercept, sampled=False, names=names)
@@ -172,19 +158,16 @@ class GDLogisticRegressionCV(LinearClassifier):
             splits = check_cv(cv, codes, classifier=True).split(X, codes, groups=groups)
             with single_threaded_blas():
                 folds = Parallel(self.n_jobs, prefer="threads")(
-                    delayed(self._walk_fold)(matrix, labels, codes, weight, split, scorer, weighs)
-                    for split in splits
+                    delayed(self._walk_fold)(matrix, labels, codes, weight, split, scorer, weighs) for split in splits
                 )
-            self.coefs_paths_, self.intercepts_paths_, self.scores_, reached = map(
-                np.array, zip(*folds, strict=True)
-            )
+            self.coefs_paths_, self.intercepts_paths_, self.scores_, reached = map(np.array, zip(*folds, strict=True))
             best = self._choose(reached)
 
             refit = self.chosen_model().fit(
                 X, y, sample_weight, self.coefs_paths_[:, best].mean(axis=0),
                 self.intercepts_paths_[:, best].mean(axis=0) * self.fit_intercept,
             )  # fmt: skip
-            vars(self).update({name: value for name, value in vars(refit).items() if name.endswith("_")})
+            self.__dict__.update({name: value for name, value in vars(refit).items() if name.endswith("_")})
             self._stream = {"weight": refit._stream["weight"]}
         return self
 
@@ -192,9 +175,7 @@ class GDLogisticRegressionCV(LinearClassifier):
         """Make an unfitted `GDLogisticRegression` with the chosen λ and this estimator's other settings."""
         if not hasattr(self, "reg_lambda_"):
             check_is_fitted(self)
-        return GDLogisticRegression(
-            reg_lambda=self.reg_lambda_, **{name: getattr(self, name) for name in _SHARED}
-        )
+        return GDLogisticRegression(reg_lambda=self.reg_lambda_, **{name: getattr(self, name) for name in _SHARED})
 
     def get_metadata_routing(self) -> MetadataRouter:
         """Say that groups go to the splitter, and weights to the fits and to a scorer that asks for them."""
@@ -204,7 +185,7 @@ class GDLogisticRegressionCV(LinearClassifier):
             router.add(scorer=self.scoring, method_mapping=MethodMapping().add(caller="fit", callee="score"))
         return router
 
-    def _scorer(self, sample_weight: Data, groups: Data) -> tuple[Any, bool]:
+    def _scorer(self, sample_weight: Data) -> tuple[Any, bool]:
         """The scorer, and whether it gets the weights."""
         from sklearn.metrics import get_scorer
 
@@ -214,22 +195,16 @@ class GDLogisticRegressionCV(LinearClassifier):
         if sample_weight is None:
             return scorer, False
         if get_config()["enable_metadata_routing"] and hasattr(self.scoring, "get_metadata_routing"):
-            return scorer, "sample_weight" in process_routing(
-                self, "fit", sample_weight=sample_weight
-            ).scorer.score
+            return scorer, "sample_weight" in process_routing(self, "fit", sample_weight=sample_weight).scorer.score
         return scorer, "sample_weight" in inspect.signature(scorer).parameters
 
     def _walk_fold(
         self, X: Matrix, labels: Array, codes: Integers, weight: Floats, split: tuple[Array, Array], scorer: Any,
         weighs: bool,
     ) -> tuple[Floats, Floats, list[float], list[bool]]:  # fmt: skip
-        train, test = (
-            np.flatnonzero(part) if np.asarray(part).dtype == bool else np.asarray(part) for part in split
-        )
+        train, test = (np.flatnonzero(part) if np.asarray(part).dtype == bool else np.asarray(part) for part in split)
         train_weight = weight[train] if weight.size else weight
-        rows, classes = memory_rows(
-            select_rows(X, train), labels, codes[train], train_weight, self.class_weight
-        )
+        rows, classes = memory_rows(select_rows(X, train), labels, codes[train], train_weight, self.class_weight)
         gap = None if isinstance(self.tol, str) else float(self.tol)
         with np.errstate(all="ignore"):
             objective = Objective.of(rows, fit_intercept=self.fit_intercept)
@@ -273,7 +248,5 @@ def _neg_log_loss(
     """scikit-learn's score of this name, whose checks would take longer than the fits. It clips as that does."""
     logs = np.take_along_axis(model.predict_log_proba(X), codes[:, None], axis=1)[:, 0]
     return float(
-        np.average(
-            np.maximum(logs, np.log(np.finfo(logs.dtype).eps), dtype=np.float64), weights=sample_weight
-        )
+        np.average(np.maximum(logs, np.log(np.finfo(logs.dtype).eps), dtype=np.float64), weights=sample_weight)
     )

@@ -11,7 +11,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state
 
 from sklogreg import _progress, _streaming
-from sklogreg._compat import CallbackSupportMixin, callback_context, with_callbacks
+from sklogreg._compat import CALLER, CallbackSupportMixin, callback_context, with_callbacks
 from sklogreg._inputs.features import refuse_dask
 from sklogreg._inputs.labels import Classes
 from sklogreg._inputs.training import hold_out, training_rows
@@ -164,12 +164,7 @@ class GDLogisticRegression(CallbackSupportMixin, LinearClassifier):
 
     @with_callbacks
     def fit(
-        self,
-        X: Data,
-        y: Data,
-        sample_weight: Data = None,
-        coef_init: Data = None,
-        intercept_init: Data = None,
+        self, X: Data, y: Data, sample_weight: Data = None, coef_init: Data = None, intercept_init: Data = None
     ) -> Self:
         """Fit the model. If this fails or is interrupted, the estimator stays as it was.
 
@@ -192,9 +187,7 @@ class GDLogisticRegression(CallbackSupportMixin, LinearClassifier):
         started = time.perf_counter()
         check_parameters(self, CLASSIFIER)
         if self.batch_size is not None:
-            refuse_dask(
-                X, "Mini-batch descent", "Use batch_size=None, or pass one block at a time to partial_fit."
-            )
+            refuse_dask(X, "Mini-batch descent", "Use batch_size=None, or pass one block at a time to partial_fit.")
         if self.stop == "validation":
             refuse_dask(X, 'stop="validation"', 'Use stop="auto", and score held-out rows afterwards.')
         context = callback_context(self, self.max_iter)
@@ -222,18 +215,14 @@ class GDLogisticRegression(CallbackSupportMixin, LinearClassifier):
                 coef, intercept = classes.from_theta(theta if job.alpha else objective.uncentre(theta))
                 return {"classes_": classes.labels, "coef_": coef, "intercept_": intercept}
 
-            watchers: list[Watcher] = (
-                [_progress.Printer(self.iter_unit, self.verbose > 1)] if self.verbose else []
-            )
+            watchers: list[Watcher] = [_progress.Printer(self.iter_unit, self.verbose > 1)] if self.verbose else []
             if context:
                 metadata = None if sample_weight is None else {"sample_weight": sample_weight}
-                callbacks = _progress.Callbacks(
-                    context, attributes, estimator=self, X=X, y=y, metadata=metadata
-                )
+                callbacks = _progress.Callbacks(context, attributes, estimator=self, X=X, y=y, metadata=metadata)
                 watchers.append(callbacks)
 
             run = solve(job, objective, start, rng, held_out=held_out, watchers=watchers, names=names)
-            vars(self).update(attributes(run.history.last.theta))
+            self.__dict__.update(attributes(run.history.last.theta))
             self._store(run, classes)
             self.solver_ = job.name(objective.l1)
             self._stream = _streaming.after_fit(objective, run, classes)
@@ -243,16 +232,11 @@ class GDLogisticRegression(CallbackSupportMixin, LinearClassifier):
             if self.verbose:
                 _progress.say(_progress.report(self))
             if run.warning:
-                warnings.warn(run.warning, ConvergenceWarning, stacklevel=2)
+                warnings.warn(run.warning, ConvergenceWarning, stacklevel=CALLER)
         return self
 
     def partial_fit(
-        self,
-        X: Data,
-        y: Data,
-        classes: Data = None,
-        sample_weight: Data = None,
-        total_weight: float | None = None,
+        self, X: Data, y: Data, classes: Data = None, sample_weight: Data = None, total_weight: float | None = None
     ) -> Self:
         """Make one pass over a chunk of rows. A chunk that is refused leaves the model as it was.
 
@@ -288,9 +272,7 @@ class GDLogisticRegression(CallbackSupportMixin, LinearClassifier):
         state = self.random_state
         if isinstance(state, np.random.Generator):
             return int(state.integers(2**31))
-        return int(
-            state if isinstance(state, int | np.integer) else check_random_state(state).randint(2**31 - 1)
-        )
+        return int(state if isinstance(state, int | np.integer) else check_random_state(state).randint(2**31 - 1))
 
     def _job(self, rows: Rows) -> Job:
         batch_size = self.batch_size
@@ -317,14 +299,12 @@ class GDLogisticRegression(CallbackSupportMixin, LinearClassifier):
         coef, intercept = np.zeros((width, self.n_features_in_)), np.zeros(width)
         if self.warm_start and hasattr(self, "coef_"):
             coef, intercept[:] = self._coefficients()
-            coef = coef.toarray() if sp.issparse(coef) else coef  # type: ignore[attr-defined]
+            coef = coef.toarray() if sp.issparse(coef) else coef
             names = getattr(self, "feature_names_in_", None)
             changes = {
                 "the number of features": (coef.shape[1], self.n_features_in_),
                 "the classes": (np.asarray(self.classes_).tolist(), classes.labels.tolist()),
-                "the column names": (0, 0)
-                if old_names is None or names is None
-                else (list(old_names), list(names)),
+                "the column names": (0, 0) if old_names is None or names is None else (list(old_names), list(names)),
             }
             for what, (old, new) in changes.items():
                 if old != new:
@@ -332,11 +312,7 @@ class GDLogisticRegression(CallbackSupportMixin, LinearClassifier):
         if intercept_init is not None and not self.fit_intercept and np.any(intercept_init):
             raise ValueError("intercept_init cannot be used with fit_intercept=False.")
         coef = coef if coef_init is None else _checked_start("coef_init", coef_init, coef.shape)
-        intercept = (
-            intercept
-            if intercept_init is None
-            else _checked_start("intercept_init", intercept_init, (width,))
-        )
+        intercept = intercept if intercept_init is None else _checked_start("intercept_init", intercept_init, (width,))
         return classes.to_theta(coef, intercept)
 
     def _store(self, run: Run, classes: Classes) -> None:
@@ -345,11 +321,9 @@ class GDLogisticRegression(CallbackSupportMixin, LinearClassifier):
         self.loss_curve_, self.loss_ = np.array(history.losses), float(history.last.loss)
         self.converged_, self.stop_reason_ = bool(history.converged), history.verdict.reason
         for stale in ("coef_path_", "intercept_path_"):
-            vars(self).pop(stale, None)
+            self.__dict__.pop(stale, None)
         if history.path is not None:
-            self.coef_path_, self.intercept_path_ = classes.from_theta(
-                run.frame.uncentre(np.array(history.path))
-            )
+            self.coef_path_, self.intercept_path_ = classes.from_theta(run.frame.uncentre(np.array(history.path)))
 
 
 def _checked_start(name: str, value: Data, shape: tuple[int, ...]) -> Floats:

@@ -17,12 +17,8 @@ from sklogreg._types import Floats
 #: The estimated gap up to which a fit counts as the maximum of the likelihood.
 _AT_OPTIMUM = 1e-6
 
-_SEPARATED = (
-    "the classes are separated, so the likelihood has no maximum. Drop or merge the columns responsible."
-)
-_COLLINEAR = (
-    "some columns are collinear. Drop one of each dependent group, as OneHotEncoder(drop='first') does."
-)
+_SEPARATED = "the classes are separated, so the likelihood has no maximum. Drop or merge the columns responsible."
+_COLLINEAR = "some columns are collinear. Drop one of each dependent group, as OneHotEncoder(drop='first') does."
 _UNCONVERGED = (
     'the fit has not converged to the optimum. Refit with alpha="auto", batch_size=None and the default stop.'
 )
@@ -43,17 +39,13 @@ def _score_products(block: Block, W: Floats, shift: Floats) -> Floats:
     for first in range(0, block.n_rows, length):
         part = slice(first, min(first + length, block.n_rows))
         rows = np.empty((part.stop - first, len(W)))
-        sampling.take(
-            block.data, shift, np.arange(first, part.stop) + block.rows[0], weight[part], places, rows
-        )
+        sampling.take(block.data, shift, np.arange(first, part.stop) + block.rows[0], weight[part], places, rows)
         gradients = (rows[:, :, None] * residual[part, None, :]).reshape(len(rows), -1)
         total += gradients.T @ gradients
     return total
 
 
-def covariance(
-    model: Any, reg_lambda: float, objective: Objective, raw: Floats, robust: bool
-) -> tuple[Floats, float]:
+def covariance(model: Any, reg_lambda: float, objective: Objective, raw: Floats, robust: bool) -> tuple[Floats, float]:
     """The covariance of θ for the columns as given, in the order of ``theta.ravel()``, and the log-likelihood."""
     if reg_lambda:
         raise InvalidInference(f"the fit is penalised (reg_lambda={reg_lambda:g}). Refit with reg_lambda=0.")
@@ -91,9 +83,7 @@ def covariance(
 
     result = factor.inverse() / objective.total_weight
     if robust:
-        result = (
-            result @ objective.rows.sum(_score_products, pad(point.theta), objective.survey.shift) @ result
-        )
+        result = result @ objective.rows.sum(_score_products, pad(point.theta), objective.survey.shift) @ result
     for _ in range(2):
         result = objective.uncentre(result.reshape(-1, *raw.shape)).reshape(raw.size, -1).T
     return result, -point.loss * objective.total_weight

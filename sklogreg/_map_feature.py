@@ -192,18 +192,12 @@ class MapFeature(TransformerMixin, BaseEstimator):
             # Lower terms are computed even when they are not kept. Above degree 3, sparse ones go column by column.
             wide = (dense or degree > 3) and max(columns, self._count(0, degree) // 100) > _MOST_COLUMNS
             # Asking the system takes longer than a small transform.
-            return wide or (
-                columns * row_bytes > 2**27 and columns * row_bytes > psutil.virtual_memory().total
-            )
+            return wide or (columns * row_bytes > 2**27 and columns * row_bytes > psutil.virtual_memory().total)
 
         if too_large(high):
             columns = self._count(low, high)
             fitting = bisect.bisect_left(range(high), True, key=too_large) - 1
-            size = (
-                f" ({columns * X.shape[0] * X.dtype.itemsize / 1e9:,.1f} GB)"
-                if dense and columns < 1e100
-                else ""
-            )
+            size = f" ({columns * X.shape[0] * X.dtype.itemsize / 1e9:,.1f} GB)" if dense and columns < 1e100 else ""
             raise ValueError(
                 f"degree={self.degree} on {self.n_features_in_} columns makes {columns:,} columns{size}. The limits "
                 f"are {_MOST_COLUMNS:,} columns and this machine's memory. The highest degree that fits is {fitting}."
@@ -213,12 +207,7 @@ class MapFeature(TransformerMixin, BaseEstimator):
         X = as_matrix(X)
         self._check_size(X, X.shape[0])
         if isinstance(X, np.ndarray):
-            settings = (
-                bool(self.interaction_only),
-                bool(self.include_bias),
-                self.n_output_features_,
-                self.order,
-            )
+            settings = (bool(self.interaction_only), bool(self.include_bias), self.n_output_features_, self.order)
             terms, finite = expand(X, self._degrees[1], *settings)
         else:
             X = X.copy()

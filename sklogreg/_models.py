@@ -29,25 +29,19 @@ class Parts(NamedTuple):
         names = getattr(first, "feature_names_in_", getattr(X, "columns", None))
         names = None if names is None else [str(name) for name in names]
         for transformer in self.transformers:
-            names = (
-                transformer.get_feature_names_out(names)
-                if hasattr(transformer, "get_feature_names_out")
-                else None
-            )
+            names = transformer.get_feature_names_out(names) if hasattr(transformer, "get_feature_names_out") else None
         count = self.classifier.coef_.shape[1]
         return np.array([f"x{j}" for j in range(count)] if names is None else names, dtype=object)
 
     @property
     def reg_lambda(self) -> float:
         """The classifier's λ, given or chosen."""
-        return float(
-            getattr(self.classifier, "reg_lambda_", None) or getattr(self.classifier, "reg_lambda", 0.0)
-        )
+        return float(getattr(self.classifier, "reg_lambda_", None) or getattr(self.classifier, "reg_lambda", 0.0))
 
 
 def take_apart(model: Any, *, fitted: bool = True, any_classifier: bool = False) -> Parts:
     """The transformers and the classifier of a model, a `Pipeline` or a fitted search, however nested."""
-    if hasattr(model, "refit") and hasattr(model, "estimator"):
+    if any(hasattr(model, name) for name in ("best_estimator_", "param_grid", "param_distributions")):
         check_is_fitted(model)
         if not hasattr(model, "best_estimator_"):
             raise ValueError("This search kept no model. Run it with refit=True.")

@@ -128,23 +128,31 @@ class Objective:
         """θ for the columns as given, or a stack of them."""
         raw = theta.copy()
         raw[..., -1, :] -= self.survey.centre @ theta
+        if self.l1 and self.shape[1] > 1:
+            # L1 coefficients do not sum to zero over the classes, but the intercepts still should.
+            raw[..., -1, :] -= raw[..., -1, :].mean(axis=-1, keepdims=True)
         return raw
 
-    def penalty(self, theta: Floats) -> float | Floats:
-        """The penalty of one θ, or of each in a stack."""
-        weights = theta[..., :-1, :].reshape(*theta.shape[:-2], -1)
-        ridge = self.l2 / 2 * np.vecdot(weights, weights) if self.l2 else 0.0
-        return ridge + self.l1 * np.abs(weights).sum(axis=-1) if self.l1 else ridge
+    def penalty(self, theta: Floats) -> float:
+        """The L2 and L1 terms of J."""
+        weights = theta[:-1]
+        ridge = self.l2 / 2 * float(np.vdot(weights, weights)) if self.l2 else 0.0
+        return ridge + self.l1 * float(np.abs(weights).sum()) if self.l1 else ridge
+
+    def penalties(self, thetas: Floats) -> Floats:
+        """`penalty` for each θ of a stack."""
+        weights = np.abs(thetas[:, :-1]).reshape(len(thetas), -1)
+        return np.asarray(np.vecdot(weights, self.l2 / 2 * weights + self.l1))
 
     def value(self, theta: Floats) -> float:
         """J on these rows."""
         total: float = self.rows.sum(Block.value, pad(theta), self.survey.shift)
-        return total / self.total_weight + float(self.penalty(theta))
+        return total / self.total_weight + self.penalty(theta)
 
     def evaluate(self, theta: Floats) -> Point:
         """J and its gradient, in one pass."""
         total, sums = self.rows.sum(Block.evaluate, pad(theta), self.survey.shift)
-        loss, gradient = total / self.total_weight + float(self.penalty(theta)), self._mean(sums)
+        loss, gradient = total / self.total_weight + self.penalty(theta), self._mean(sums)
         gradient[:-1] += self.l2 * theta[:-1]
         if self.past is not None:
             value, slope = self.past.evaluate(theta)
@@ -157,15 +165,15 @@ class Objective:
         """A point of an objective that differs only in its penalty, as a point of this one. It takes no pass."""
         gradient = point.gradient.copy()
         gradient[:-1] += (self.l2 - other.l2) * point.theta[:-1]
-        loss = point.loss + float(self.penalty(point.theta) - other.penalty(point.theta))
+        loss = point.loss + self.penalty(point.theta) - other.penalty(point.theta)
         return Point(point.theta, loss, gradient)
 
     def subgradient(self, theta: Floats, gradient: Floats) -> Floats:
         """The smallest subgradient of J from the gradient of its smooth part, for one θ or a stack."""
         if not self.l1:
             return gradient
-        shrunk = gradient - np.clip(gradient, -self.l1, self.l1)
-        result = np.where(theta == 0, shrunk, gradient + self.l1 * np.sign(theta))
+        result = gradient + self.l1 * np.sign(theta)
+        result -= np.minimum(np.maximum(gradient, -self.l1), self.l1) * (theta == 0)
         result[..., -1, :] = gradient[..., -1, :]
         return result
 
@@ -209,12 +217,13 @@ class Objective:
         """A matrix R with RᵀR = `hessian`, for columns too nearly dependent to be squared."""
         per_row, n_classes = n_terms / self.rows.n_rows, self.rows.n_classes
         size = (len(columns) + 1) * self.shape[1]
-        parts, pairs = [np.zeros((1, size))], hessian.class_pairs(n_classes)
+        parts: list[Floats] = [np.zeros((1, size))]
         for pair, root in self.rows.sum(hessian.pair_roots, pad(theta), self.survey.shift, columns, per_row):
-            contrast = np.eye(n_classes)[pairs[1][pair]] - np.eye(n_classes)[pairs[0][pair]]
+            low, high = hessian.classes_of(np.array(pair))
+            contrast = np.eye(n_classes)[high] - np.eye(n_classes)[low]
             parts.append(np.kron(root, contrast[-self.shape[1] :]))
             if sum(map(len, parts)) > 4 * size:
-                parts = [np.linalg.qr(np.vstack(parts), mode="r")]
+                parts = [hessian.merge_roots(parts)]
         return np.asarray(np.vstack(parts) / np.sqrt(self.total_weight))
 
     def linearise(self, theta: Floats) -> tuple[Floats, Floats, Operator]:
@@ -225,9 +234,7 @@ class Objective:
         else:
             # Every row has the same probabilities, so the survey has the sums already.
             p = expit(theta[-1]) if self.shape[1] == 1 else softmax(theta[-1])
-            coupling, diagonal = (
-                np.outer(sums, p * (1 - p)) for sums in (self.survey.mean, self.survey.mean_square)
-            )
+            coupling, diagonal = (np.outer(sums, p * (1 - p)) for sums in (self.survey.mean, self.survey.mean_square))
 
         def product(v: Floats) -> Floats:
             result = self._mean(self.rows.sum(Block.hessian_product, W, shift, pad(v)))

@@ -23,9 +23,7 @@ class Allowed(NamedTuple):
 
     def check(self, name: str, value: Any, owner: str) -> None:
         if not self.test(value):
-            raise ParameterError(
-                f"The {name!r} parameter of {owner} must be {self.words}. Got {value!r} instead."
-            )
+            raise ParameterError(f"The {name!r} parameter of {owner} must be {self.words}. Got {value!r} instead.")
 
 
 def number(words: str, test: Callable[[Any], bool], kind: type = Real) -> Allowed:
@@ -33,8 +31,7 @@ def number(words: str, test: Callable[[Any], bool], kind: type = Real) -> Allowe
     return Allowed(
         words,
         lambda value: (
-            (type(value) is quick or (isinstance(value, kind) and not isinstance(value, bool)))
-            and test(value)
+            (type(value) is quick or (isinstance(value, kind) and not isinstance(value, bool))) and test(value)
         ),
     )
 

@@ -51,19 +51,14 @@ class Printer:
         now = time.perf_counter()
         if now - self.printed >= self.interval:
             self.printed = now
-            print(
-                f"{self.unit} {history.n_iter}: J={history.last.loss:.8g}, {now - self.started:.1f} s",
-                flush=True,
-            )
+            print(f"{self.unit} {history.n_iter}: J={history.last.loss:.8g}, {now - self.started:.1f} s", flush=True)
         return False
 
 
 class Callbacks:
     """Tells scikit-learn's callbacks of the fit, and of each iteration as a task within it."""
 
-    def __init__(
-        self, context: Any, attributes: Callable[[Floats], dict[str, Any]], **arguments: Any
-    ) -> None:
+    def __init__(self, context: Any, attributes: Callable[[Floats], dict[str, Any]], **arguments: Any) -> None:
         self.context = self.task = context
         self.attributes, self.arguments = attributes, arguments
         context.call_on_fit_task_begin(**arguments)

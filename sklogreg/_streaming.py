@@ -70,9 +70,7 @@ def _stream_classes(model: Any, classes: Data) -> Array:
     if known is not None and given.tolist() != known.tolist():
         raise ValueError(f"classes={given.tolist()} is not the same as on the last call: {known.tolist()}.")
     if len(given) < 2:
-        raise ValueError(
-            f"At least 2 classes are needed, but classes holds only one class: {given.tolist()}."
-        )
+        raise ValueError(f"At least 2 classes are needed, but classes holds only one class: {given.tolist()}.")
     return given
 
 
@@ -135,9 +133,7 @@ class _Room(np.ndarray):
     used = 0
 
 
-def take_chunk(
-    model: Any, X: Data, y: Data, classes: Data, sample_weight: Data, total_weight: float | None
-) -> None:
+def take_chunk(model: Any, X: Data, y: Data, classes: Data, sample_weight: Data, total_weight: float | None) -> None:
     """Update the model's fitted attributes with one chunk."""
     started = time.perf_counter()
     (NONE | POSITIVE).check("total_weight", total_weight, "partial_fit")
@@ -154,31 +150,17 @@ def take_chunk(
         model.intercept_path_ = _appended(getattr(model, "intercept_path_", None), theta[-1])
 
     old = getattr(model, "_stream", _NEW_STREAM)
-    state = old | {
-        "weight": old["weight"] + float(rows.class_totals.sum()),
-        "rows": old["rows"] + _count_rows(rows),
-    }
+    state = old | {"weight": old["weight"] + float(rows.class_totals.sum()), "rows": old["rows"] + _count_rows(rows)}
     strength = float(model.reg_lambda) / (total_weight or state["weight"])
     l2, l1 = strength * (1 - float(model.l1_ratio)), strength * float(model.l1_ratio)
     if job.alpha is None:
         theta, before, state["memory"] = stream.learn(
-            rows,
-            theta,
-            old["memory"],
-            seen=old["weight"],
-            l2=l2,
-            l1=l1,
-            fit_intercept=model.fit_intercept,
-            names=names,
+            rows, theta, old["memory"], seen=old["weight"], l2=l2, l1=l1, fit_intercept=model.fit_intercept, names=names
         )
     else:
         origin = np.zeros(rows.n_features)
-        chunk = Objective.of(
-            rows, fit_intercept=model.fit_intercept, sampled=False, names=names, centre=origin
-        )
-        theta, before, changes = _descend(
-            model, job, replace(chunk.with_every_column(), l2=l2, l1=l1), theta, state
-        )
+        chunk = Objective.of(rows, fit_intercept=model.fit_intercept, sampled=False, names=names, centre=origin)
+        theta, before, changes = _descend(model, job, replace(chunk.with_every_column(), l2=l2, l1=l1), theta, state)
         state |= changes
 
     model.classes_, model._stream = labels, state

@@ -80,13 +80,9 @@ class Summary(Tabular):
     def _table(self) -> Table:
         columns = self._columns()
         labels = (
-            self.names
-            if self.coef.ndim == 1
-            else [f"{c}: {name}" for c in self.classes[1:] for name in self.names]
+            self.names if self.coef.ndim == 1 else [f"{c}: {name}" for c in self.classes[1:] for name in self.names]
         )
-        rows = [
-            [label, *(f"{values[i]:.5g}" for values in columns.values())] for i, label in enumerate(labels)
-        ]
+        rows = [[label, *(f"{values[i]:.5g}" for values in columns.values())] for i, label in enumerate(labels)]
         return Table([["", *columns], *rows], self.notes)
 
 
@@ -153,16 +149,12 @@ def summarize(
         shown = np.append(objective.columns, len(theta) - 1)
         shown = np.roll(shown, 1) if classifier.fit_intercept else shown[:-1]
         # Each row of `contrast` is one class against the first.
-        contrast = (
-            np.ones((1, 1)) if len(classes) == 2 else np.eye(len(classes))[1:] - np.eye(len(classes))[0]
-        )
+        contrast = np.ones((1, 1)) if len(classes) == 2 else np.eye(len(classes))[1:] - np.eye(len(classes))[0]
         shape = (len(shown),) if len(classes) == 2 else (len(classes) - 1, len(shown))
         coef = (contrast @ objective.uncentre(objective.centre(theta))[shown].T).reshape(shape)
         notes = [f"Odds are of {classes[1] if len(classes) == 2 else 'each class'} against {classes[0]}."]
         if any(map(_standardises, parts.transformers)):
-            notes.append(
-                "After StandardScaler, odds ratios are per standard deviation of the scaled columns."
-            )
+            notes.append("After StandardScaler, odds ratios are per standard deviation of the scaled columns.")
         common = all_names[shown].tolist(), classes, coef, np.exp(coef), level
         try:
             if not rows.class_totals.all():
@@ -175,9 +167,7 @@ def summarize(
     std_err = np.sqrt(np.einsum("ck,jkl,cl->cj", contrast, blocks, contrast)).reshape(shape)
     z, reach = coef / std_err, ndtri((1 + level) / 2) * std_err
     aic, bic = (price * coef.size - 2 * log_likelihood for price in (2, math.log(objective.total_weight)))
-    notes.append(
-        f"Intervals are at {100 * level:g}%, from {'sandwich' if robust else 'model-based'} standard errors."
-    )
+    notes.append(f"Intervals are at {100 * level:g}%, from {'sandwich' if robust else 'model-based'} standard errors.")
     notes.append(f"Log-likelihood {log_likelihood:.2f}, AIC {aic:.2f}, BIC {bic:.2f}.")
     limits = np.stack([coef - reach, coef + reach], axis=-1)
     return Summary(*common, tuple(notes), std_err, z, 2 * ndtr(-np.abs(z)), limits, log_likelihood, aic, bic)

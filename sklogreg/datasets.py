@@ -42,9 +42,7 @@ _MICROCHIPS = _Source(
 )
 
 
-def _fetch(
-    source: _Source, data_home: str | os.PathLike[str] | None, return_X_y: bool, as_frame: bool
-) -> Any:
+def _fetch(source: _Source, data_home: str | os.PathLike[str] | None, return_X_y: bool, as_frame: bool) -> Any:
     from sklearn.datasets import fetch_file, get_data_home
 
     folder = Path(data_home or os.environ.get("SKLOGREG_DATA") or get_data_home()).expanduser()

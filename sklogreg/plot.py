@@ -78,17 +78,9 @@ def _name_axes(ax: Any, X: Data) -> None:
 def _scatter(ax: Any, X: Data, points: Floats, y: Data, classes: Array, codes: Integers) -> None:
     check_lengths(len(points), len(codes))
     crowded, handles = len(points) > 2000, []
-    for k, (label, colour, marker) in enumerate(
-        zip(classes, itertools.cycle(_COLOURS), itertools.cycle(_MARKERS))
-    ):
-        look = {
-            "markersize": 2 if crowded else 6,
-            "markeredgecolor": "white",
-            "markeredgewidth": 0 if crowded else 0.5,
-        }
-        handles += ax.plot(
-            *points[codes == k].T, linestyle="", color=colour, marker=marker, label=str(label), **look
-        )
+    for k, (label, colour, marker) in enumerate(zip(classes, itertools.cycle(_COLOURS), itertools.cycle(_MARKERS))):
+        look = {"markersize": 2 if crowded else 6, "markeredgecolor": "white", "markeredgewidth": 0 if crowded else 0.5}
+        handles += ax.plot(*points[codes == k].T, linestyle="", color=colour, marker=marker, label=str(label), **look)
     _name_axes(ax, X)
     # Searching for the emptiest corner is slow among many points.
     _legend(
@@ -140,9 +132,7 @@ def plot_data(X: Data, y: Data, *, ax: "Axes | None" = None) -> "Axes":
     return axes
 
 
-def plot_decision_boundary(
-    model: Any, X: Data, y: Data, *, shade: bool = False, ax: "Axes | None" = None
-) -> "Axes":
+def plot_decision_boundary(model: Any, X: Data, y: Data, *, shade: bool = False, ax: "Axes | None" = None) -> "Axes":
     """Draw the data and the lines where the predicted class changes, in X's own units.
 
     Parameters
@@ -183,9 +173,7 @@ def plot_decision_boundary(
         from matplotlib.colors import to_rgba_array
 
         image, chance = to_rgba_array(_COLOURS)[winner % len(_COLOURS)], 1 / len(classes)
-        image[..., 3] = (
-            0.4 * (1 / np.exp(scores - top[..., None]).sum(axis=2) - chance).clip(0) / (1 - chance)
-        )
+        image[..., 3] = 0.4 * (1 / np.exp(scores - top[..., None]).sum(axis=2) - chance).clip(0) / (1 - chance)
         axes.imshow(image, extent=extent, origin="lower", aspect="auto", interpolation="bilinear")
     # A class's region ends where its lead over the best of the others is zero. The first class's is implied.
     for k in np.unique(winner)[1:]:
@@ -228,9 +216,7 @@ def plot_decision_surface(model: Any, X: Data, *, ax: "Axes | None" = None) -> "
             axes.contour(first, second, scores[..., 0], levels=[0.0], colors="black", linewidths=2, zorder=3)
     else:
         handles = [
-            axes.plot_wireframe(
-                first, second, scores[..., k], rcount=10, ccount=10, label=str(label), **_line_style(k)
-            )
+            axes.plot_wireframe(first, second, scores[..., k], rcount=10, ccount=10, label=str(label), **_line_style(k))
             for k, label in enumerate(classes)
         ]
         _legend(axes, handles, loc="upper left")
@@ -248,9 +234,7 @@ def _outline(values: Floats, n_bins: int = 2000) -> Integers:
         return np.arange(len(values))
     bins = values[: len(values) // width * width].reshape(-1, width)
     extremes = [pick(bins, axis=1) + np.arange(0, bins.size, width) for pick in (np.argmin, np.argmax)]
-    return np.unique(
-        np.concatenate([np.arange(n_bins // 4), *extremes, np.arange(bins.size - 1, len(values))])
-    )
+    return np.unique(np.concatenate([np.arange(n_bins // 4), *extremes, np.arange(bins.size - 1, len(values))]))
 
 
 def plot_loss_curve(*models: Any, labels: Sequence[str] | None = None, ax: "Axes | None" = None) -> "Axes":
@@ -271,9 +255,7 @@ def plot_loss_curve(*models: Any, labels: Sequence[str] | None = None, ax: "Axes
         The plot.
     """
     if not models or (labels is not None and len(labels) != len(models)):
-        raise ValueError(
-            "plot_loss_curve needs at least one model, and one label for each if labels are given."
-        )
+        raise ValueError("plot_loss_curve needs at least one model, and one label for each if labels are given.")
     runs = [take_apart(model).classifier for model in models]
     axes: Axes = _axes(ax)
     handles, units = [], {getattr(run, "iter_unit", "epoch") for run in runs}

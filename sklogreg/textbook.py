@@ -34,9 +34,7 @@ def sigmoid(z: ArrayLike) -> Floats:
 def _checked_theta(theta: ArrayLike, n_columns: int) -> Floats:
     vector = np.asarray(theta, dtype=np.float64).ravel()
     if len(vector) != n_columns:
-        raise ValueError(
-            f"theta has {len(vector)} entries, but X has {n_columns} columns. Its first must be the ones."
-        )
+        raise ValueError(f"theta has {len(vector)} entries, but X has {n_columns} columns. Its first must be the ones.")
     return vector
 
 
@@ -51,9 +49,7 @@ def predict(theta: ArrayLike, X: ArrayLike) -> Integers:
     return (hypothesis(theta, X) >= 0.5).astype(np.intp)
 
 
-def cost_and_gradient(
-    theta: ArrayLike, X: ArrayLike, y: ArrayLike, reg_lambda: float = 0.0
-) -> tuple[float, Floats]:
+def cost_and_gradient(theta: ArrayLike, X: ArrayLike, y: ArrayLike, reg_lambda: float = 0.0) -> tuple[float, Floats]:
     """Compute J(θ) and its gradient, in the form that ``scipy.optimize.minimize(jac=True)`` takes.
 
     Parameters
@@ -89,7 +85,7 @@ def cost_and_gradient(
     objective = Objective.of(gathered(matrix, codes, NOTHING, 2), fit_intercept=False, sampled=False)
     point = objective.evaluate(np.append(vector, 0.0)[:, None])
     penalised, weights = objective.penalised(reg_lambda, 0.0), np.r_[0.0, vector[1:], 0.0][:, None]
-    return point.loss + float(penalised.penalty(weights)), (point.gradient + penalised.l2 * weights)[:-1, 0]
+    return point.loss + penalised.penalty(weights), (point.gradient + penalised.l2 * weights)[:-1, 0]
 
 
 def normal_equation(X: ArrayLike, y: ArrayLike, reg_lambda: float = 0.0) -> Floats:
@@ -104,6 +100,4 @@ def normal_equation(X: ArrayLike, y: ArrayLike, reg_lambda: float = 0.0) -> Floa
     stacked = np.vstack([matrix, np.sqrt(reg_lambda) * np.eye(matrix.shape[1])[1:]])
     sizes = np.abs(stacked).max(axis=0)
     sizes[sizes == 0] = 1.0
-    return np.asarray(
-        np.linalg.lstsq(stacked / sizes, np.r_[targets, np.zeros(matrix.shape[1] - 1)])[0] / sizes
-    )
+    return np.asarray(np.linalg.lstsq(stacked / sizes, np.r_[targets, np.zeros(matrix.shape[1] - 1)])[0] / sizes)

@@ -13,9 +13,7 @@ def real_file():
     """Find a file of real data, or skip."""
 
     def find(name):
-        return data_file(name) or pytest.skip(
-            f"{name} is not in $SKLOGREG_DATA ({os.environ.get('SKLOGREG_DATA')})"
-        )
+        return data_file(name) or pytest.skip(f"{name} is not in $SKLOGREG_DATA ({os.environ.get('SKLOGREG_DATA')})")
 
     return find
 

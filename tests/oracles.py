@@ -88,11 +88,7 @@ def minimum(X, y, reg_lambda=1.0, sample_weight=None, fit_intercept=True):
     """The least J under an L2 penalty, by damped Newton steps in an orthonormal basis of the columns."""
     X = X.toarray().astype(np.float64) if sp.issparse(X) else np.asarray(X, np.float64)
     weight = np.ones(len(X)) if sample_weight is None else np.asarray(sample_weight, np.float64)
-    X, y, weight = (
-        X[weight > 0],
-        np.unique(np.asarray(y)[weight > 0], return_inverse=True)[1],
-        weight[weight > 0],
-    )
+    X, y, weight = (X[weight > 0], np.unique(np.asarray(y)[weight > 0], return_inverse=True)[1], weight[weight > 0])
     n, d, n_classes = *X.shape, y.max() + 1
     # Two classes are a softmax whose coefficients are ±w/2, which halves the penalty.
     ridge = np.sqrt(reg_lambda * (2 if n_classes == 2 else 1)) * np.eye(d, d + fit_intercept)
@@ -104,9 +100,7 @@ def minimum(X, y, reg_lambda=1.0, sample_weight=None, fit_intercept=True):
 
     def total(theta):
         scores = A @ theta
-        return (
-            weight @ logsumexp(scores - scores[np.arange(n), y, None], axis=1) + np.sum((B @ theta) ** 2) / 2
-        )
+        return weight @ logsumexp(scores - scores[np.arange(n), y, None], axis=1) + np.sum((B @ theta) ** 2) / 2
 
     theta = np.zeros((A.shape[1], n_classes))
     for _ in range(300):
@@ -122,9 +116,7 @@ def minimum(X, y, reg_lambda=1.0, sample_weight=None, fit_intercept=True):
     return total(theta) / weight.sum()
 
 
-def naive_descent(
-    X, y, orders, *, alpha, reg_lambda, batch_size, l1_ratio=0.0, weight=None, schedule="constant"
-):
+def naive_descent(X, y, orders, *, alpha, reg_lambda, batch_size, l1_ratio=0.0, weight=None, schedule="constant"):
     """The course's descent in plain NumPy. Yields (coef, intercept, J, the gradient's norm) after each update."""
     weight = np.ones(len(y)) if weight is None else weight
     width, m = 1 if y.max() == 1 else y.max() + 1, weight.sum()

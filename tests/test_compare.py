@@ -10,12 +10,7 @@ from sklogreg import GDLogisticRegression, GDLogisticRegressionCV, MapFeature, c
 
 @pytest.mark.parametrize(
     "options",
-    [
-        {},
-        {"reg_lambda": 0},
-        {"reg_lambda": 5, "l1_ratio": 0.5},
-        {"class_weight": "balanced", "fit_intercept": False},
-    ],
+    [{}, {"reg_lambda": 0}, {"reg_lambda": 5, "l1_ratio": 0.5}, {"class_weight": "balanced", "fit_intercept": False}],
 )
 @pytest.mark.parametrize("n_classes", [2, 3])
 def test_both_sides_solve_the_same_problem(options, n_classes):
@@ -42,9 +37,6 @@ def test_searches_stand_for_their_best_model(base):
     search = GridSearchCV(pipeline, {"gdlogisticregression__reg_lambda": [4, 1e6]}).fit(*base)
     theirs = compare_with_sklearn(search, *base).sklearn.model
     assert (theirs.C, theirs.n_features_in_) == (0.25, 10)
-    assert (
-        compare_with_sklearn(GDLogisticRegressionCV(reg_lambdas=[4]).fit(*base), *base).sklearn.model.C
-        == 0.25
-    )
+    assert compare_with_sklearn(GDLogisticRegressionCV(reg_lambdas=[4]).fit(*base), *base).sklearn.model.C == 0.25
     with pytest.raises(TypeError, match="Expected a GDLogisticRegression"):
         compare_with_sklearn(theirs, *base)

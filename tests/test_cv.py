@@ -38,9 +38,7 @@ def test_picks_what_a_grid_search_picks(n_classes, l1_ratio, scoring, form):
 def test_the_l1_grid_starts_where_the_first_coefficient_appears(base):
     model = GDLogisticRegressionCV(l1_ratio=1).fit(*base)
     counts = [
-        np.count_nonzero(
-            GDLogisticRegression(reg_lambda=model.reg_lambdas_[0] * k, l1_ratio=1).fit(*base).coef_
-        )
+        np.count_nonzero(GDLogisticRegression(reg_lambda=model.reg_lambdas_[0] * k, l1_ratio=1).fit(*base).coef_)
         for k in (1.001, 0.999)
     ]
     assert counts == [0, 1]
@@ -67,9 +65,7 @@ def test_weights_and_groups(base):
             scorer = make_scorer(accuracy_score).set_score_request(sample_weight=weighs)
             routed = GDLogisticRegressionCV(**options, scoring=scorer).set_fit_request(sample_weight=True)
             make_pipeline(routed).fit(X, y, sample_weight=weight, groups=groups)
-            assert routed.scores_[0, 0] == pytest.approx(
-                fold.score(X[test], y[test], weight[test] if weighs else None)
-            )
+            assert routed.scores_[0, 0] == pytest.approx(fold.score(X[test], y[test], weight[test] if weighs else None))
 
 
 @pytest.mark.parametrize(("values", "advice"), [([1e3, 1e4], "smaller"), ([1e-3, 1e-2], "larger")])

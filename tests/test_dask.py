@@ -17,10 +17,7 @@ from sklogreg import GDLogisticRegression, GDLogisticRegressionCV, MapFeature, s
 
 
 def assert_same_fit(lazy, X, y, weight=None, **options):
-    expected, model = (
-        GDLogisticRegression(**options).fit(X, y, weight),
-        GDLogisticRegression(**options).fit(*lazy),
-    )
+    expected, model = (GDLogisticRegression(**options).fit(X, y, weight), GDLogisticRegression(**options).fit(*lazy))
     assert_array_equal(model.classes_, expected.classes_)
     assert model.loss_ == pytest.approx(expected.loss_, rel=1e-7)
     assert_allclose(model.coef_ * X.max(), expected.coef_ * X.max(), rtol=0.02, atol=0.02)
@@ -55,17 +52,11 @@ def test_uneven_empty_and_one_class_chunks(options, n_classes, sparse):
 
 def test_frames_and_unknown_chunks():
     X, y = dense_data(3000, 3)
-    frame = (
-        pd.DataFrame(X)
-        .add_prefix("x")
-        .assign(flag=X[:, 0] > 1, label=pd.Categorical(np.where(y, "yes", "no")))
-    )
+    frame = pd.DataFrame(X).add_prefix("x").assign(flag=X[:, 0] > 1, label=pd.Categorical(np.where(y, "yes", "no")))
     lazy, kept = (table[table["x1"] > -1] for table in (dd.from_pandas(frame, npartitions=4), frame))
     features, labels = kept.drop(columns="label"), kept["label"]
     model = assert_same_fit(
-        (lazy.drop(columns="label"), lazy["label"].repartition(npartitions=3)),
-        features.to_numpy(float),
-        labels,
+        (lazy.drop(columns="label"), lazy["label"].repartition(npartitions=3)), features.to_numpy(float), labels
     )
     assert list(model.feature_names_in_) == list(features)
     assert_array_equal(model.predict(lazy.drop(columns="label")).compute(), model.predict(features))

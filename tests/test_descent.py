@@ -58,9 +58,7 @@ def test_the_gradient_rule_tests_the_gradient_just_used(n, batch_size, l1_ratio)
     X, y = dense_data(n, 4)
     options = {"alpha": 0.3, "reg_lambda": n / 20, "batch_size": batch_size, "l1_ratio": l1_ratio}
     norms = np.array([step[3] for step in naive_descent(X, y, [np.arange(n)] * 8, **options)])
-    model = GDLogisticRegression(
-        **options, stop="grad", tol=norms.min() * 1.000001, iter_unit="update", shuffle=False
-    )
+    model = GDLogisticRegression(**options, stop="grad", tol=norms.min() * 1.000001, iter_unit="update", shuffle=False)
     assert model.fit(X, y).n_iter_[0] == norms.argmin() + 1
 
 
@@ -99,9 +97,7 @@ def test_no_intercept(base, options):
 def test_seeds(base):
     def fit(seed):
         return (
-            GDLogisticRegression(alpha=0.1, batch_size=4, stop="iter", max_iter=2, random_state=seed)
-            .fit(*base)
-            .coef_
+            GDLogisticRegression(alpha=0.1, batch_size=4, stop="iter", max_iter=2, random_state=seed).fit(*base).coef_
         )
 
     assert_array_equal(fit(1), fit(1))

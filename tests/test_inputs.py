@@ -44,9 +44,7 @@ def unsorted(X):
 
 def duplicated(X):
     X = sp.csr_matrix(X)
-    return frozen(
-        sp.csr_matrix((np.repeat(X.data / 2, 2), np.repeat(X.indices, 2), 2 * X.indptr), shape=X.shape)
-    )
+    return frozen(sp.csr_matrix((np.repeat(X.data / 2, 2), np.repeat(X.indices, 2), 2 * X.indptr), shape=X.shape))
 
 
 FORMS = {
@@ -123,10 +121,7 @@ def test_float32_year(base):
 )
 def test_labels_come_back_as_given(labels, holder):
     X, y = dense_data(100, 3, len(labels))
-    model, clean = (
-        GDLogisticRegression().fit(X, holder([labels[k] for k in y])),
-        GDLogisticRegression().fit(X, y),
-    )
+    model, clean = (GDLogisticRegression().fit(X, holder([labels[k] for k in y])), GDLogisticRegression().fit(X, y))
     predicted = model.predict(X).tolist()
     assert predicted == [labels[k] for k in clean.predict(X)]
     assert type(predicted[0]) is type(labels[0])

@@ -18,9 +18,7 @@ def objective_for(X, y, weight):
 
 
 @pytest.mark.parametrize("form", [np.asarray, np.asfortranarray, sp.csr_array])
-@pytest.mark.parametrize(
-    ("n", "d", "n_classes"), [(5, 1, 2), (1031, 7, 2), (130, 66, 2), (259, 5, 3), (70, 9, 13)]
-)
+@pytest.mark.parametrize(("n", "d", "n_classes"), [(5, 1, 2), (1031, 7, 2), (130, 66, 2), (259, 5, 3), (70, 9, 13)])
 def test_passes(form, n, d, n_classes):
     rng = np.random.default_rng(n)
     X, y = dense_data(n, d, n_classes)

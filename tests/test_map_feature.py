@@ -48,11 +48,7 @@ def test_unsorted_read_only_csr():
 
 
 def test_frames_keep_their_names():
-    out = (
-        MapFeature(2)
-        .set_output(transform="pandas")
-        .fit_transform(pd.DataFrame({"a": [1], "b": [2]}, index=[7]))
-    )
+    out = MapFeature(2).set_output(transform="pandas").fit_transform(pd.DataFrame({"a": [1], "b": [2]}, index=[7]))
     assert (list(out), list(out.index)) == (["1", "a", "b", "a^2", "a b", "b^2"], [7])
 
 

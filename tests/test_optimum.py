@@ -13,9 +13,8 @@ from sklearn.linear_model import LogisticRegression
 from oracles import cost, dense_data, minimum, sparse_data
 from sklogreg import GDLogisticRegression, MapFeature
 
-REAL = (
-    "spambase credit_default flights shuttle letter mnist5k khan a9a w8a agaricus sms_spam reuters_r8".split()
-)  # noqa: SIM905
+DENSE = ["spambase", "credit_default", "flights", "shuttle", "letter", "mnist5k", "khan"]
+SPARSE = ["a9a", "w8a", "agaricus", "sms_spam", "reuters_r8"]
 
 
 def assert_optimal(X, y, reg_lambda=1.0, weight=None, least=None, **options):
@@ -36,7 +35,7 @@ def polished(model, X, y):
         return cost(other.fit(X, y), X, y, model.reg_lambda)
 
 
-@pytest.mark.parametrize("name", REAL)
+@pytest.mark.parametrize("name", DENSE + SPARSE)
 def test_real_data(real, name):
     X, y = real(name)
     model = GDLogisticRegression().fit(X, y)
@@ -75,9 +74,7 @@ def test_random_shapes_scales_offsets_weights_and_formats(seed):
     assert_optimal(*random_problem(seed), fit_intercept=seed % 11 > 0)
 
 
-@pytest.mark.parametrize(
-    ("factor", "offset"), [(1, 0), (1e-4, 0), (1e20, 0), (1e100, 0), (1e-100, 0), (1, 1e8)]
-)
+@pytest.mark.parametrize(("factor", "offset"), [(1, 0), (1e-4, 0), (1e20, 0), (1e100, 0), (1e-100, 0), (1, 1e8)])
 def test_scale_and_offset_change_nothing(base, factor, offset):
     model = assert_optimal(base[0] * factor + offset, base[1], 0, least=minimum(*base, 0))
     assert round(model.loss_, 6) == 0.382458
@@ -109,9 +106,7 @@ def test_start_and_end_times_among_thousands_of_columns():
 @pytest.mark.parametrize("reg_lambda", [0, 1])
 def test_a_year_to_the_fourth(base, reg_lambda):
     X, y = base
-    assert_optimal(
-        np.column_stack([MapFeature(4).fit_transform(2000 + 10 * X[:, :1]), X[:, 1:]]), y, reg_lambda
-    )
+    assert_optimal(np.column_stack([MapFeature(4).fit_transform(2000 + 10 * X[:, :1]), X[:, 1:]]), y, reg_lambda)
 
 
 def test_raw_marks_to_the_sixth(marks):
@@ -121,9 +116,7 @@ def test_raw_marks_to_the_sixth(marks):
     assert model.n_iter_[0] < 200
     # J is tiny here. At its minimum the penalty's pull balances the loss's along θ itself.
     margins = (2 * marks[1] - 1) * model.decision_function(X)
-    assert np.sum(margins / (1 + np.exp(np.minimum(margins, 700)))) == pytest.approx(
-        np.sum(model.coef_**2), rel=1e-3
-    )
+    assert np.sum(margins / (1 + np.exp(np.minimum(margins, 700)))) == pytest.approx(np.sum(model.coef_**2), rel=1e-3)
 
 
 @pytest.mark.parametrize("n", [300, 30_000])

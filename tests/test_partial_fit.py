@@ -49,9 +49,7 @@ def test_a_first_chunk_unlike_the_rest(kind):
         order = np.r_[np.flatnonzero(y)[:100], np.setdiff1d(np.arange(10_000), np.flatnonzero(y)[:100])]
         X, y = X[order], y[order]
     else:
-        X[:100] = (
-            X.mean(axis=0) + (X[:100] - X.mean(axis=0)) * {"tiny": 1e-4, "huge": 30, "constant": 0}[kind]
-        )
+        X[:100] = X.mean(axis=0) + (X[:100] - X.mean(axis=0)) * {"tiny": 1e-4, "huge": 30, "constant": 0}[kind]
     assert gap(feed(GDLogisticRegression(), X, y, 100), X, y) < 0.01
 
 

@@ -34,11 +34,7 @@ def test_the_boundary_is_in_the_users_units(frame, n_classes):
     top = np.sort(model.predict_proba(frame(dict(zip(names, on_line.T, strict=True)))), axis=1)
     assert_allclose(top[:, -1], top[:, -2], atol=0.01)
     assert (ax.get_xlabel(), ax.get_title(), legend_of(ax)) == (names[0], "λ = 3", labels)
-    assert (
-        len({line.get_marker() for line in ax.lines})
-        == len({line.get_color() for line in ax.lines})
-        == n_classes
-    )
+    assert len({line.get_marker() for line in ax.lines}) == len({line.get_color() for line in ax.lines}) == n_classes
     assert ax.get_xlim()[0] < points[:, 0].min() < ax.get_xlim()[0] + 1e4
     assert len(ax.images) == 1
 
@@ -66,12 +62,7 @@ def test_surface(n_classes):
     model = GDLogisticRegression().fit(X, y)
     ax = plot.plot_decision_surface(model, X)
     ax.figure.canvas.draw()
-    assert (
-        ax.get_zlim()[0]
-        < model.decision_function(X).min()
-        < model.decision_function(X).max()
-        < ax.get_zlim()[1]
-    )
+    assert ax.get_zlim()[0] < model.decision_function(X).min() < model.decision_function(X).max() < ax.get_zlim()[1]
     with pytest.raises(ValueError, match="3-D axes"):
         plot.plot_decision_surface(model, X, ax=pyplot.figure().add_subplot())
 
@@ -100,9 +91,7 @@ def test_regularization_path(base):
     X = pd.DataFrame(base[0], columns=["a", "b", "c"])
     model = make_pipeline(MapFeature(3), GDLogisticRegressionCV(l1_ratio=1)).fit(X, base[1])
     ax = plot.plot_regularization_path(model)
-    sizes = np.abs(
-        model[-1].coefs_paths_.mean(axis=0)[model[-1].reg_lambdas_ == model[-1].reg_lambda_]
-    ).ravel()
+    sizes = np.abs(model[-1].coefs_paths_.mean(axis=0)[model[-1].reg_lambdas_ == model[-1].reg_lambda_]).ravel()
     assert legend_of(ax)[:3] == model[0].get_feature_names_out()[np.argsort(-sizes)[:3]].tolist()
     assert (len(ax.lines), ax.lines[-1].get_xdata()[0], ax.get_xscale()) == (21, model[-1].reg_lambda_, "log")
 

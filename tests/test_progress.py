@@ -14,8 +14,7 @@ def test_the_report_is_one_line(base, capsys):
     model = GDLogisticRegression(alpha=0.5, reg_lambda=2, stop="cost", tol=1e-4, verbose=1).fit(*base)
     start = f"batch, α=0.5, λ=2, stop=cost < 0.0001: θ=[{model.intercept_[0]:.6g}, "
     assert re.fullmatch(
-        re.escape(start) + rf".*\], {model.n_iter_[0]} epochs, J=0\.\d+, [\d.e-]+ s\n",
-        capsys.readouterr().out,
+        re.escape(start) + rf".*\], {model.n_iter_[0]} epochs, J=0\.\d+, [\d.e-]+ s\n", capsys.readouterr().out
     )
 
 

@@ -34,7 +34,7 @@ BATCHES_DIFFER = {
         (MapFeature(), None, None),
         (GDLogisticRegression(l1_ratio=0.5), None, None),
         # One fixed rate cannot suit all the checks' data, nor one grid, and it is right to say so.
-        (GDLogisticRegression(alpha=0.1), None, "alpha"),
+        (GDLogisticRegression(alpha=0.01), None, "alpha"),
         (GDLogisticRegression(alpha=0.01, batch_size=4), BATCHES_DIFFER, "alpha"),
         (GDLogisticRegression(batch_size=4), BATCHES_DIFFER, None),
         (GDLogisticRegressionCV(), None, "edge of the grid|least populated class"),
@@ -64,16 +64,12 @@ def test_check_estimator(estimator, failures, expected_warning):
         "check_global_set_output_transform_polars",
     ],
 )
-@pytest.mark.filterwarnings(
-    "ignore:X (has|does not have valid) feature names"
-)  # The checks mix frames and arrays.
+@pytest.mark.filterwarnings("ignore:X (has|does not have valid) feature names")  # The checks mix frames and arrays.
 def test_names_and_output_of_the_transformer(check):
     getattr(estimator_checks, check)("MapFeature", MapFeature(2))
 
 
-@pytest.mark.parametrize(
-    "estimator", [GDLogisticRegression(), GDLogisticRegressionCV(reg_lambdas=[1.0])], ids=str
-)
+@pytest.mark.parametrize("estimator", [GDLogisticRegression(), GDLogisticRegressionCV(reg_lambdas=[1.0])], ids=str)
 def test_names_of_the_classifiers(estimator):
     estimator_checks.check_dataframe_column_names_consistency(type(estimator).__name__, estimator)
 
@@ -106,9 +102,7 @@ def test_stands_in_for_logistic_regression(tool):
     "make",
     [
         model_selection.GridSearchCV,
-        lambda *args, **options: model_selection.RandomizedSearchCV(
-            *args, n_iter=6, random_state=0, **options
-        ),
+        lambda *args, **options: model_selection.RandomizedSearchCV(*args, n_iter=6, random_state=0, **options),
         lambda *args, **options: model_selection.HalvingGridSearchCV(*args, random_state=0, **options),
     ],
     ids=["grid", "randomised", "halving"],
@@ -120,8 +114,7 @@ def test_searches_in_two_processes(base, make):
     grid = {"alpha": ["auto", 0.1], "reg_lambda": [1, 100], "batch_size": [None, 32]}
     grid = {f"gdlogisticregression__{name}": values for name, values in grid.items()}
     one, two = (
-        make(pipeline, grid, cv=3, scoring="neg_log_loss", n_jobs=n, error_score="raise").fit(*base)
-        for n in (1, 2)
+        make(pipeline, grid, cv=3, scoring="neg_log_loss", n_jobs=n, error_score="raise").fit(*base) for n in (1, 2)
     )
     assert_allclose(two.cv_results_["mean_test_score"], one.cv_results_["mean_test_score"], rtol=1e-12)
     assert two.best_params_["gdlogisticregression__reg_lambda"] == 1

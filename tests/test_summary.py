@@ -39,9 +39,7 @@ def test_ucla_admissions(real_file):
     assert_allclose(
         summary.coef, [-3.989979, 0.002264, 0.804038, -0.675443, -1.340204, -1.551464], atol=5e-7, rtol=1e-6
     )
-    assert_allclose(
-        summary.std_err, [1.139951, 0.001094, 0.331819, 0.316490, 0.345306, 0.417832], atol=5e-7, rtol=5e-5
-    )
+    assert_allclose(summary.std_err, [1.139951, 0.001094, 0.331819, 0.316490, 0.345306, 0.417832], atol=5e-7, rtol=5e-5)
 
 
 @pytest.mark.parametrize("n_classes", [2, 4])
@@ -68,9 +66,7 @@ def test_names_pass_through_a_searched_pipeline_and_stay_text(base):
     X, y = pd.DataFrame(base[0][:, :2], columns=["<i>", "b"]), base[1]
     pipeline = make_pipeline(StandardScaler(), MapFeature(), GDLogisticRegression(reg_lambda=0))
     summary = summarize(GridSearchCV(pipeline, {"mapfeature__degree": [2]}).fit(X, y), X, y)
-    assert (
-        summary.names == list(summary.to_frame().index) == ["intercept", "<i>", "b", "<i>^2", "<i> b", "b^2"]
-    )
+    assert summary.names == list(summary.to_frame().index) == ["intercept", "<i>", "b", "<i>^2", "<i> b", "b^2"]
     assert "per standard deviation" in str(summary)
     assert "<i>" not in summary._repr_html_()
     assert "&lt;i&gt; b" in summary._repr_html_()
@@ -109,12 +105,7 @@ def test_invalid_inference_is_withheld(base, options, words):
 def test_other_rows_are_refused(base):
     X, y = base
     model = fitted(X, y)
-    for other in [
-        (X[:200], y[:200]),
-        dense_data(300, 3, seed=1),
-        (np.tile(X, (2, 1)), np.tile(y, 2)),
-        (X, y, 0.5 + y),
-    ]:
+    for other in [(X[:200], y[:200]), dense_data(300, 3, seed=1), (np.tile(X, (2, 1)), np.tile(y, 2)), (X, y, 0.5 + y)]:
         with pytest.raises(ValueError, match="not the rows that the model was fitted on"):
             summarize(model, *other)
     assert_allclose(summarize(model, X[::-1], y[::-1]).std_err, summarize(model, X, y).std_err)

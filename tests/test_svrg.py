@@ -32,10 +32,7 @@ def test_random_raw_data(seed):
 def test_wide_sparse_rows(n_classes, l1_ratio):
     X, y = sparse_data(2000, 5000, 10, n_classes)
     model = GDLogisticRegression(batch_size=8, l1_ratio=l1_ratio, random_state=0).fit(X, y)
-    assert (
-        cost(model, X, y, l1_ratio=l1_ratio)
-        <= (1 + 1e-3) * GDLogisticRegression(l1_ratio=l1_ratio).fit(X, y).loss_
-    )
+    assert cost(model, X, y, l1_ratio=l1_ratio) <= (1 + 1e-3) * GDLogisticRegression(l1_ratio=l1_ratio).fit(X, y).loss_
 
 
 def test_counting_updates(base):

@@ -18,9 +18,7 @@ def test_cost_is_the_log_likelihood_plus_a_penalty_that_spares_the_intercept(cou
     theta = np.array([3.0, 1, -2, 0.5])
     J, gradient = textbook.cost_and_gradient(theta, X, y, 7.0)
     assert pytest.approx(log_loss(y, textbook.hypothesis(theta, X)) + 7 / 600 * 5.25, rel=1e-12) == J
-    assert_allclose(
-        gradient, approx_fprime(theta, lambda t: textbook.cost_and_gradient(t, X, y, 7.0)[0]), atol=1e-6
-    )
+    assert_allclose(gradient, approx_fprime(theta, lambda t: textbook.cost_and_gradient(t, X, y, 7.0)[0]), atol=1e-6)
 
 
 def test_cost_is_finite_at_huge_scores():

@@ -28,14 +28,10 @@ y = X[:, 0] > rng.normal(size=100_000)
 posix = pytest.mark.skipif(os.name != "posix", reason="needs fork and signals")
 
 
-def python(code, cwd=None, **environment):
+def python(code, package_in=None, **environment):
+    environment |= {"PYTHONPATH": str(package_in)} if package_in else {}
     done = subprocess.run(
-        [sys.executable, "-c", code],
-        env=os.environ | environment,
-        cwd=cwd,
-        capture_output=True,
-        text=True,
-        timeout=200,
+        [sys.executable, "-P", "-c", code], env=os.environ | environment, capture_output=True, text=True, timeout=200
     )
     assert done.returncode == 0, done.stderr
     return done.stdout.split()
@@ -118,11 +114,7 @@ def test_no_writable_folder(installed):
 
 def test_each_signature_and_each_state_of_the_sources_has_its_own_cache_entry(installed, tmp_path):
     cache = {"NUMBA_CACHE_DIR": str(tmp_path / "cache")}
-    python(
-        EXPAND + "; import numpy; sklogreg.MapFeature().fit_transform(numpy.float32([[1]]))",
-        tmp_path,
-        **cache,
-    )
+    python(EXPAND + "; import numpy; sklogreg.MapFeature().fit_transform(numpy.float32([[1]]))", tmp_path, **cache)
     assert len(list(tmp_path.rglob("*.nbi"))) == 2
     with (installed / "_kernels" / "lanes.py").open("a") as helper:
         helper.write("# changed\n")
@@ -131,6 +123,4 @@ def test_each_signature_and_each_state_of_the_sources_has_its_own_cache_entry(in
 
 
 def test_optional_libraries_load_only_on_use():
-    assert python("import sys, sklogreg; print(*{'dask', 'matplotlib'} & set(sys.modules), 'none')") == [
-        "none"
-    ]
+    assert python("import sys, sklogreg; print(*{'dask', 'matplotlib'} & set(sys.modules), 'none')") == ["none"]

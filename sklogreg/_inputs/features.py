@@ -40,11 +40,7 @@ def check_features(estimator: Any, X: Data, *, reset: bool, for_fitting: bool = 
     names = getattr(estimator, "feature_names_in_", None)
     plain = X
     if names is not None:
-        same = (
-            hasattr(X, "to_numpy")
-            and hasattr(X, "columns")
-            and np.asarray(X.columns).tolist() == names.tolist()
-        )
+        same = hasattr(X, "to_numpy") and hasattr(X, "columns") and np.asarray(X.columns).tolist() == names.tolist()
         plain = X.to_numpy() if same and len(X) <= 1000 else None
     if _is_plain(plain) and (reset or plain.shape[1] == getattr(estimator, "n_features_in_", None)):
         if reset:
@@ -61,15 +57,9 @@ def as_matrix(X: Data, *, for_fitting: bool = False) -> Matrix:
 def _for_kernels(X: Any, for_fitting: bool) -> Matrix:
     if isinstance(X, np.ndarray):
         flags = X.flags
-        return (
-            np.asarray(X)
-            if flags.aligned and (flags.c_contiguous or flags.f_contiguous)
-            else np.array(X, order="C")
-        )
+        return np.asarray(X) if flags.aligned and (flags.c_contiguous or flags.f_contiguous) else np.array(X, order="C")
     parts = X.data, X.indices, X.indptr
-    if X.indices.dtype != X.indptr.dtype or not all(
-        part.flags.c_contiguous and part.flags.aligned for part in parts
-    ):
+    if X.indices.dtype != X.indptr.dtype or not all(part.flags.c_contiguous and part.flags.aligned for part in parts):
         X = type(X)(parts, shape=X.shape, copy=True)
     if csr.check_indices(kernel_form(X), np.empty(0, np.intp), X.shape[1]) or len(X.indptr) != X.shape[0] + 1:
         raise ValueError("X is a damaged sparse matrix: its indices point outside it.")

@@ -89,7 +89,7 @@ def check_weights(sample_weight: Data, n_rows: int) -> Floats:
         weight = np.asarray(sample_weight, dtype=np.float64)
     except (TypeError, ValueError) as error:
         raise ValueError(f"sample_weight must hold numbers, with none missing: {error}") from None
-    weight = np.full(n_rows, weight) if weight.ndim == 0 else np.require(weight, requirements="CA")
+    weight = np.full(n_rows, weight) if weight.ndim == 0 else np.require(weight, requirements=["C", "A"])
     if weight.shape != (n_rows,):
         raise ValueError(f"sample_weight has shape {weight.shape}, but X has {n_rows} rows.")
     if not np.isfinite(weight.max(initial=0.0)):
@@ -104,15 +104,11 @@ def class_factors(class_weight: Any, classes: Array, totals: Floats) -> Floats |
     if class_weight is None:
         return None
     if isinstance(class_weight, str):
-        return np.divide(
-            totals.sum() / max(np.count_nonzero(totals), 1), totals, out=0 * totals, where=totals > 0
-        )
+        share = totals.sum() / max(int(np.count_nonzero(totals)), 1)
+        return np.asarray(np.divide(share, totals, out=np.zeros_like(totals), where=totals > 0))
     labels = classes.tolist()
     # A fold may lack a class that has a weight. But a spare key beside a class with none is a misspelling.
-    spare, missing = (
-        [key for key in class_weight if key not in labels],
-        [c for c in labels if c not in class_weight],
-    )
+    spare, missing = ([key for key in class_weight if key not in labels], [c for c in labels if c not in class_weight])
     if spare and missing:
         raise ValueError(f"class_weight names {spare}, which y lacks, and leaves out the classes {missing}.")
     return np.array([class_weight.get(label, 1.0) for label in labels], dtype=np.float64)
@@ -138,9 +134,7 @@ class Classes:
     @classmethod
     def of(cls, labels: Array, totals: Floats, class_weight: Any) -> "Classes":
         if len(labels) < 2:
-            raise ValueError(
-                f"At least 2 classes are needed, but y contains only one class: {labels.tolist()}."
-            )
+            raise ValueError(f"At least 2 classes are needed, but y contains only one class: {labels.tolist()}.")
         factors = class_factors(class_weight, labels, totals)
         totals = totals if factors is None else totals * factors
         fitted = totals > 0

@@ -56,9 +56,7 @@ def _blocks(data: Data) -> tuple[list[Any], list[Any]]:
         data = da.from_array(np.asarray(data), chunks=2**20, name=False)
     blocks = list(np.ravel(data.to_delayed()) if isinstance(data, da.Array) else data.to_delayed())
     known = data.chunks[0] if isinstance(data, da.Array) else [np.nan] * len(blocks)
-    return blocks, [
-        dask.delayed(_height)(block) if np.isnan(n) else n for block, n in zip(blocks, known, strict=True)
-    ]
+    return blocks, [dask.delayed(_height)(block) if np.isnan(n) else n for block, n in zip(blocks, known, strict=True)]
 
 
 def _join(*pieces: tuple[Any, int, int]) -> Array:
@@ -119,25 +117,21 @@ def lazy_training_rows(estimator: Any, X: Data, y: Data, sample_weight: Data) ->
     blocks, ys, weights, n_rows = _aligned(X, y, sample_weight)
     found = dask.compute(*map(dask.delayed(_census), ys, weights))
     names, places = number_labels(np.concatenate([labels for labels, _ in found]))
-    totals = np.bincount(places, np.concatenate([totals for _, totals in found]))
+    totals = class_totals(places, np.concatenate([totals for _, totals in found]), len(names))
     classes = Classes.of(names, totals, estimator.class_weight)
 
     counted = set(names[classes.fitted].tolist())
     used = [k for k, (labels, totals) in enumerate(found) if counted & set(labels[totals > 0].tolist())]
     number = dask.delayed(functools.partial(_number, classes=classes))
     labels = dask.persist(*map(number, ys, weights))
-    sparse, _, typical = dask.delayed(_look)(
-        dask.delayed(_training_matrix)(blocks[used[0]]), labels[used[0]]
-    ).compute()
+    sparse, _, typical = dask.delayed(_look)(dask.delayed(_training_matrix)(blocks[used[0]]), labels[used[0]]).compute()
     matrices = [dask.delayed(_training_matrix)(block, sparse) for block in blocks]
     n_values, centre = n_rows * n_features, typical.toarray()[0]
     if sparse:
         # A sparse column can be centred only if every block stores it in every row.
         looks = dask.compute(*(dask.delayed(_look)(matrices[k], labels[k]) for k in used))
         n_values = sum(size for _, size, _ in looks)
-        centre *= np.bincount(
-            np.concatenate([row.indices for *_, row in looks]), minlength=n_features
-        ) == len(used)
+        centre *= np.bincount(np.concatenate([row.indices for *_, row in looks]), minlength=n_features) == len(used)
     return DaskRows(matrices, labels, (n_rows, n_features), n_values, sparse, classes.totals, centre), classes
 
 
@@ -175,14 +169,10 @@ def _hits(block: Any, y: Array, sample_weight: Data, predict: Callable[[Matrix],
     return class_totals(right, check_weights(sample_weight, len(right)), 2)
 
 
-def lazy_accuracy(
-    model: Any, X: Data, y: Data, sample_weight: Data, coef: Matrix, intercept: Floats
-) -> float:
+def lazy_accuracy(model: Any, X: Data, y: Data, sample_weight: Data, coef: Matrix, intercept: Floats) -> float:
     """The accuracy, counted block by block."""
     check_features(model, stand_in(X), reset=False)
-    predict = functools.partial(
-        answer, coef=coef, intercept=intercept, classes=model.classes_, method="predict"
-    )
+    predict = functools.partial(answer, coef=coef, intercept=intercept, classes=model.classes_, method="predict")
     count = dask.delayed(functools.partial(_hits, predict=predict))
-    wrong, right = sum(dask.compute(*map(count, *_aligned(X, y, sample_weight)[:3])))
+    wrong, right = np.sum(dask.compute(*map(count, *_aligned(X, y, sample_weight)[:3])), axis=0)
     return float(right / (wrong + right))

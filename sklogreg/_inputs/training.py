@@ -36,12 +36,8 @@ def hold_out(rows: MemoryRows, fraction: float, rng: np.random.Generator) -> tup
     shuffled = rng.permutation(np.flatnonzero(weight))
     counts = np.bincount(rows.y[shuffled], minlength=rows.n_classes)
     by_class = np.split(shuffled[np.argsort(rows.y[shuffled], kind="stable")], np.cumsum(counts)[:-1])
-    held = np.sort(
-        np.concatenate([part[: min(round(fraction * len(part)), len(part) - 1)] for part in by_class])
-    )
+    held = np.sort(np.concatenate([part[: min(round(fraction * len(part)), len(part) - 1)] for part in by_class]))
     if not len(held):
-        raise ValueError(
-            f"validation_fraction={fraction} holds out none of these {len(shuffled)} rows. Raise it."
-        )
+        raise ValueError(f"validation_fraction={fraction} holds out none of these {len(shuffled)} rows. Raise it.")
     weight[held] = 0.0
     return gathered(rows.X, rows.y, weight, rows.n_classes), rows.select(held)

@@ -2,17 +2,16 @@
 
 from sklogreg._kernels.descent import shrink
 from sklogreg._kernels.jit import kernel
-from sklogreg._kernels.lanes import peek, poke
+from sklogreg._kernels.lanes import load, load_up_to, peek, poke, store, total, zeros
 from sklogreg._types import Floats
 
 
 @kernel("out", "sums")
-def solve_diagonal(
-    g: Floats, inverse: Floats, mean: Floats, balance: bool, out: Floats, sums: Floats
-) -> None:
+def solve_diagonal(g: Floats, inverse: Floats, mean: Floats, balance: bool, out: Floats, sums: Floats) -> None:
     """Divide g by a diagonal Hessian of the columns centred at ``mean``, whose last row is zero.
 
-    With ``balance``, each row of the result is made to sum to zero over the classes. ``sums`` starts at zero.
+    With ``balance``, each row of the result is made to sum to zero over the classes.
+    ``out`` has a spare row, and ``sums`` is zeros for two rows padded to a multiple of four.
     """
     d, width = len(g) - 1, g.shape[1]
     if width == 1:
@@ -23,15 +22,17 @@ def solve_diagonal(
         out[d, 0] = last * inverse[d, 0] - moved
         return
     for j in range(d + 1):
-        row = 0.0
-        for k in range(width):
-            value = (g[j, k] - mean[j, k] * g[d, k]) * inverse[j, k] - (sums[k] if j == d else 0.0)
-            sums[k] += mean[j, k] * value
-            out[j, k] = value
-            row += value
-        if balance:
-            for k in range(width):
-                out[j, k] -= row / width
+        row = zeros(4)
+        for k in range(0, width, 4):
+            centre, left = load_up_to(mean, (j, k), width - k), width - k
+            value = load_up_to(g, (j, k), left) - centre * load_up_to(g, (d, k), left)
+            value = value * load_up_to(inverse, (j, k), left) - load(sums, k, row) * (1.0 if j == d else 0.0)
+            store(sums, k, load(sums, k, row) + centre * value)
+            store(sums, len(sums) // 2 + k, value)
+            row = row + value
+        level = total(row) / width if balance else 0.0
+        for k in range(0, width, 4):
+            store(out, (j, k), load(sums, len(sums) // 2 + k, row) - level)
 
 
 @kernel("x", "slope")

@@ -260,9 +260,7 @@ def descend_preconditioned(
     last = (len(W) - 1) * width
     for first in range(0, len(order), batch_size):
         count = lesser(batch_size, len(order) - first)
-        _residual_changes(
-            X, W, anchor, shift, n_classes, y, factor, order, first, count, Z, E, terms, labels, weights
-        )
+        _residual_changes(X, W, anchor, shift, n_classes, y, factor, order, first, count, Z, E, terms, labels, weights)
         for k in range(W.size):
             poke(G, k, peek(drift, k) + (l2 * peek(W, k) if k < last else 0.0))
         for t in range(count):
@@ -304,9 +302,7 @@ def descend_scaled(
             start, stop = _extent(X, order[first + t])
             for p in range(start, stop):
                 _catch_up(W, width, _entry(X, shift, start, p)[0], now, seen, rate, drift, l2, l1)
-        _residual_changes(
-            X, W, anchor, shift, n_classes, y, factor, order, first, count, Z, E, terms, labels, weights
-        )
+        _residual_changes(X, W, anchor, shift, n_classes, y, factor, order, first, count, Z, E, terms, labels, weights)
         for t in range(count):
             start, stop = _extent(X, order[first + t])
             for p in range(start, stop + 1):

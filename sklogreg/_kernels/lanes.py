@@ -156,9 +156,7 @@ def load_lines(typing: Any, X: Any, lines: Any, position: Any, count: Any, shift
         values = []
         for line in cgutils.unpack_tuple(builder, args[1]):
             if X.layout == "F":
-                centre = _broadcast(
-                    builder, builder.load(_address(context, builder, shift, args[4], line)), 4
-                )
+                centre = _broadcast(builder, builder.load(_address(context, builder, shift, args[4], line)), 4)
             else:
                 centre = _load(builder, _address(context, builder, shift, args[4], args[2]), 4)
             value = _load_up_to(builder, _address(context, builder, X, args[0], line, args[2]), args[3])
@@ -167,9 +165,7 @@ def load_lines(typing: Any, X: Any, lines: Any, position: Any, count: Any, shift
         return cgutils.pack_array(builder, values)
 
     indices = types.UniTuple(types.intp, len(lines))
-    return types.UniTuple(_FOUR, len(lines))(
-        X, indices, types.intp, types.intp, shift, types.boolean
-    ), generate
+    return types.UniTuple(_FOUR, len(lines))(X, indices, types.intp, types.intp, shift, types.boolean), generate
 
 
 @intrinsic
@@ -188,9 +184,7 @@ def peek_index(typing: Any, array: Any, index: Any) -> Any:
     """`peek` for an array of integers, of any width."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return context.cast(
-            builder, builder.load(_element(context, builder, signature, args)), array.dtype, types.intp
-        )
+        return context.cast(builder, builder.load(_element(context, builder, signature, args)), array.dtype, types.intp)
 
     return types.intp(array, _indices(index)), generate
 

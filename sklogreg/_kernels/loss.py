@@ -3,18 +3,7 @@
 import math
 
 from sklogreg._kernels.jit import inline, subroutine
-from sklogreg._kernels.lanes import (
-    from_bits,
-    lesser,
-    load,
-    load_up_to,
-    peek,
-    poke,
-    store,
-    to_bits,
-    total,
-    zeros,
-)
+from sklogreg._kernels.lanes import from_bits, lesser, load, load_up_to, peek, poke, store, to_bits, total, zeros
 from sklogreg._types import Floats, Integers
 
 _LOG_2 = math.log(2.0)
@@ -149,14 +138,12 @@ def losses(terms: Floats, count: int, weighted: bool) -> float:
     lanes = zeros(4)
     for i in range(0, count, 4):
         lanes = lanes + load_up_to(terms, (1, i), count - i)
-    result += total(lanes)
-    return result
+    errors: float = total(lanes)
+    return result + errors
 
 
 @subroutine
-def probabilities(
-    Z: Floats, count: int, n_classes: int, log: bool, E: Floats, out: Floats, first: int
-) -> None:
+def probabilities(Z: Floats, count: int, n_classes: int, log: bool, E: Floats, out: Floats, first: int) -> None:
     """Write each class's probability, or its logarithm, to rows ``first`` onward of ``out``."""
     exponentiate(Z, count, n_classes, E)
     if Z.ndim == 1:

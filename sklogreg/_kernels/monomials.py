@@ -14,9 +14,7 @@ from sklogreg._types import Array, Integers
 
 
 @kernel("out", "terms")
-def expand_rows(
-    X: Array, out: Array, runs: Integers, rows: Span, skipped: int, bias: bool, terms: Array
-) -> bool:
+def expand_rows(X: Array, out: Array, runs: Integers, rows: Span, skipped: int, bias: bool, terms: Array) -> bool:
     """Fill rows of a C-ordered ``out``, one at a time. ``terms`` is ones, with a place for each monomial."""
     finite = True
     for i in range(rows[0], rows[1]):
@@ -36,9 +34,7 @@ def expand_rows(
 
 
 @kernel("out", "terms")
-def expand_columns(
-    X: Array, out: Array, runs: Integers, rows: Span, skipped: int, bias: bool, terms: Array
-) -> bool:
+def expand_columns(X: Array, out: Array, runs: Integers, rows: Span, skipped: int, bias: bool, terms: Array) -> bool:
     """Fill rows of a Fortran-ordered ``out``, a tile at a time. ``terms`` is ones, with a tile for each monomial."""
     finite = True
     for start in range(rows[0], rows[1], terms.shape[1]):

@@ -56,11 +56,7 @@ def predict(
         else:
             for t in range(count):
                 for k in range(1 if W.ndim == 1 else n_classes):
-                    poke(
-                        out,
-                        (first - rows[0] + t) * (1 if W.ndim == 1 else n_classes) + k,
-                        peek(Z, t * width + k),
-                    )
+                    poke(out, (first - rows[0] + t) * (1 if W.ndim == 1 else n_classes) + k, peek(Z, t * width + k))
     return not math.isnan(total(poison))
 
 
@@ -95,9 +91,7 @@ def survey(
 
 
 @kernel("Z", "sums", "squares")
-def moments(
-    X: Any, sums: Floats, shift: Floats, rows: Span, variance: Floats, Z: Floats, squares: Floats
-) -> None:
+def moments(X: Any, sums: Floats, shift: Floats, rows: Span, variance: Floats, Z: Floats, squares: Floats) -> None:
     """Add up each column's values and squares, weighted for each class by the rows' ``variance``."""
     for first in range(rows[0], rows[1], len(Z)):
         count = lesser(len(Z), rows[1] - first)

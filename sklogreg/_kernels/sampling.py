@@ -37,13 +37,7 @@ def _importance(leverage: Array, weight: Floats, y: Integers, first: int, favour
 
 @kernel("index", "multiple")
 def draw_rows(
-    leverage: Array,
-    weight: Floats,
-    y: Integers,
-    first: int,
-    favour: Floats,
-    index: Integers,
-    multiple: Floats,
+    leverage: Array, weight: Floats, y: Integers, first: int, favour: Floats, index: Integers, multiple: Floats
 ) -> int:
     """Draw up to ``len(index)`` rows by weight × leverage × their class's ``favour``. Return how many.
 
@@ -89,22 +83,31 @@ def variances(P: Floats, weight: Floats, first: int, out: Floats) -> None:
             out[i, k] = scale * P[i, k] * (1.0 - P[i, k] if P[i, k] <= 0.5 else others)
 
 
-@kernel("index", "pair", "factor")
+@kernel("rate", "index", "pair", "factor")
 def draw_terms(
-    P: Floats,
-    variance: Floats,
-    leverage: Array,
-    rate: Floats,
-    index: Integers,
-    pair: Integers,
+    P: Floats, variance: Floats, leverage: Array, budget: int, rate: Floats, index: Integers, pair: Integers,
     factor: Floats,
-) -> int:
-    """Draw terms of the Hessian. Return how many.
+) -> int:  # fmt: skip
+    """Draw about ``budget`` terms of the Hessian. Return how many.
 
     Row i and classes k < l add weight·p_k·p_l · (e_k − e_l)(e_k − e_l)ᵀ ⊗ x·xᵀ to it. A term comes up once
     under each of its classes, with a chance of its factor × the row's leverage × that class's ``rate``.
     """
     n_classes = P.shape[1]
+    # Each class gets an equal part of the budget, so that a rare one is as well described as any other.
+    for k in range(n_classes):
+        if n_classes == 2 and k:
+            rate[k] = rate[0]
+            break
+        mass, used = 1e-280, 1.0
+        for i in range(len(P)):
+            mass += peek(leverage, i) * peek(variance, (i, k))
+        rate[k] = budget / n_classes / mass
+        # An outlier is taken only once, however large its share. The rest of that goes to the other rows.
+        for i in range(len(P)):
+            length = rate[k] * peek(leverage, i) * peek(variance, (i, k))
+            used += length if length < n_classes else n_classes
+        rate[k] *= budget / n_classes / used
     count, marks, position, mark = 0, 0, 0.0, _mark(0)
     for i in range(len(P)):
         for k in range(n_classes):
@@ -129,9 +132,7 @@ def draw_terms(
     return count
 
 
-def _copy_dense(
-    X: Array, shift: Floats, i: int, columns: Integers, scale: float, out: Floats, t: int
-) -> None:
+def _copy_dense(X: Array, shift: Floats, i: int, columns: Integers, scale: float, out: Floats, t: int) -> None:
     whole = X.shape[1] & ~3 if in_c_order(X) and len(columns) == X.shape[1] else 0
     for j in range(0, whole, 4):
         store(out, (t, j), load_lines(X, (i,), j, 4, shift, False)[0] * scale)

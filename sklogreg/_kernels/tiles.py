@@ -198,11 +198,7 @@ def _gather_panel(
     z, (start, stop) = load(Z, (t, k), zero), extent(X, i)
     for p in range(start, stop):
         _prefetch_column(X, G, p + 16)
-        store(
-            G,
-            (peek_index(X[1], p), k),
-            load(G, (peek_index(X[1], p), k), zero) + z * stored(X, shift, square, p),
-        )
+        store(G, (peek_index(X[1], p), k), load(G, (peek_index(X[1], p), k), zero) + z * stored(X, shift, square, p))
 
 
 def _scores_sparse(X: Any, shift: Floats, square: bool, rows: Span, W: Floats, Z: Floats) -> None:
@@ -219,13 +215,7 @@ def _scores_sparse(X: Any, shift: Floats, square: bool, rows: Span, W: Floats, Z
                     _prefetch_column(X, W, p + 32)
                     _prefetch_column(X, W, p + 33)
                 p += 2
-            poke(
-                Z,
-                t,
-                even
-                + odd
-                + (stored(X, shift, square, p) * peek(W, peek_index(X[1], p)) if p < stop else 0.0),
-            )
+            poke(Z, t, even + odd + (stored(X, shift, square, p) * peek(W, peek_index(X[1], p)) if p < stop else 0.0))
         else:
             for k in range(0, W.shape[1] - 4, 8):
                 _score_panel(X, shift, square, i, W, Z, t, k, zeros(8))

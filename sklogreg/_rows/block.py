@@ -53,9 +53,7 @@ def _tile_rows(X: Matrix, n_classes: int) -> int:
         return 128 if n_classes == 2 else 32
     if X.flags.c_contiguous:
         # 32 kB stay in the L1 cache between the two products. More classes need longer sums to pay for G.
-        return (
-            int(min(256 if n_classes == 2 else 64, max(8 if n_classes == 2 else 32, 4096 // X.shape[1]))) & ~3
-        )
+        return int(min(256 if n_classes == 2 else 64, max(8 if n_classes == 2 else 32, 4096 // X.shape[1]))) & ~3
     # In Fortran order each column of a tile is its own stream from memory, so tiles must be long.
     return 512 if n_classes == 2 else 136
 
@@ -119,9 +117,7 @@ class Block:
         leverage = np.empty(self.n_rows if with_leverage else 0, np.float32)
         # Each tile refreshes one number for each column, so a tile of sparse rows must be long enough to pay.
         length = (self.n_features + 256) & ~3 if self.sparse and with_leverage else _tile_rows(self.X, 2)
-        passes.survey(
-            self.data, self.weight, shift, self.rows, np.empty(length), sums, squares, inverse[:-3], leverage
-        )
+        passes.survey(self.data, self.weight, shift, self.rows, np.empty(length), sums, squares, inverse[:-3], leverage)
         if with_leverage:
             # A row of zero weight is not in the mean squares, so nothing bounds its leverage.
             self._leverage = np.fmin(leverage, 1e30, out=leverage) if self.weight.size else leverage

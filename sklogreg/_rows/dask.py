@@ -24,9 +24,7 @@ def _apply(X: Matrix, labels: tuple[Integers, Floats], call: functools.partial[A
         return call(X, *labels)
 
 
-def _on_block(
-    function: Callable[..., Any], args: Any, n_classes: int, X: Matrix, y: Integers, weight: Floats
-) -> Any:
+def _on_block(function: Callable[..., Any], args: Any, n_classes: int, X: Matrix, y: Integers, weight: Floats) -> Any:
     return function(Block(X, y, weight, n_classes), *args)
 
 
@@ -56,13 +54,10 @@ class DaskRows(Rows):
             _on_block, function, dask.delayed([args], traverse=False)[0], self.n_classes
         )
         results = [
-            dask.delayed(_apply)(X, labels, call)
-            for X, labels in zip(self._matrices, self._labels, strict=True)
+            dask.delayed(_apply)(X, labels, call) for X, labels in zip(self._matrices, self._labels, strict=True)
         ]
         while len(results) > 1:
-            results = [
-                dask.delayed(_add_all)(*results[i : i + _FAN_IN]) for i in range(0, len(results), _FAN_IN)
-            ]
+            results = [dask.delayed(_add_all)(*results[i : i + _FAN_IN]) for i in range(0, len(results), _FAN_IN)]
         return results[0].compute(optimize_graph=False)
 
     def typical_values(self) -> Floats:

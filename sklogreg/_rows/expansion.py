@@ -27,9 +27,7 @@ def _runs(n_columns: int, degree: int, interaction_only: bool) -> tuple[Integers
     return np.array(runs, np.intp).reshape(-1, 3), made
 
 
-def expand(
-    X: Array, degree: int, interaction_only: bool, bias: bool, n_out: int, order: str
-) -> tuple[Array, bool]:
+def expand(X: Array, degree: int, interaction_only: bool, bias: bool, n_out: int, order: str) -> tuple[Array, bool]:
     """The last monomials up to ``degree``, ``n_out`` with the bias, and whether they are all finite."""
     runs, n_terms = _runs(X.shape[1], degree, interaction_only)
     out = np.empty((len(X), n_out), X.dtype, order="F" if order == "F" else "C")

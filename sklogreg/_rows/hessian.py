@@ -29,10 +29,10 @@ class Terms(NamedTuple):
     factor: Floats
 
 
-def class_pairs(n_classes: int) -> tuple[Integers, Integers]:
-    """The two classes of each pair, in the order of the pairs' numbers."""
-    high, low = np.tril_indices(n_classes, -1)
-    return low, high
+def classes_of(pair: Integers) -> tuple[Integers, Integers]:
+    """The two classes of each numbered pair."""
+    high = ((1 + np.sqrt(1 + 8 * pair)) // 2).astype(np.intp)
+    return pair - high * (high - 1) // 2, high
 
 
 def _sorting(numbers: Integers, bound: int) -> Integers:
@@ -44,6 +44,11 @@ def _terms(block: Block, W: Floats, shift: Floats, per_row: float) -> Iterator[T
     """About ``per_row`` terms for each row, chosen by their size. All of them, if that is as many."""
     P = block.predict(W, shift, passes.PROBABILITIES)
     n_pairs = block.n_classes * (block.n_classes - 1) // 2
+    if per_row >= n_pairs == 1:
+        factor = P[:, 0] * P[:, 1]
+        factor = factor * block.own(block.weight) if block.weight.size else factor
+        yield Terms(np.arange(*block.rows), np.zeros(block.n_rows, np.intp), factor)
+        return
     if per_row >= n_pairs:
         for high in range(1, block.n_classes):
             factor = (P[:, :high] * P[:, high, None]).T
@@ -52,21 +57,10 @@ def _terms(block: Block, W: Floats, shift: Floats, per_row: float) -> Iterator[T
             yield Terms(rows + block.rows[0], pair + high * (high - 1) // 2, factor)
         return
     budget = int(per_row * block.n_rows) + block.n_classes
-    variance, leverage = block.variance(P), block.leverage(shift)
-    # Each class gets an equal part of the budget, so that a rare one is as well described as any other.
-    mass = leverage.astype(np.float64) @ variance
-    rate = budget / block.n_classes / np.maximum(mass, 1e-290)
-    if leverage.max() * per_row > 20 * block.n_features:
-        # An outlier is taken only once, however large its share. The rest of that goes to the other rows.
-        rate *= (
-            budget
-            / block.n_classes
-            / np.maximum(np.minimum(variance * rate * leverage[:, None], 2).sum(axis=0), 1)
-        )
-    room = 2 * budget + 1
-    rows, pair, factor = np.empty(room, np.intp), np.empty(room, np.intp), np.empty(room)
-    count = sampling.draw_terms(P, variance, leverage, rate, rows, pair, factor)
-    keep = _sorting(pair[:count], n_pairs)
+    (rows, pair), factor = np.empty((2, 2 * budget), np.intp), np.empty(2 * budget)
+    space = np.empty(block.n_classes), rows, pair, factor
+    count = sampling.draw_terms(P, block.variance(P), block.leverage(shift), budget, *space)
+    keep = _sorting(pair[:count], n_pairs) if n_pairs > 1 else slice(count)
     yield Terms(rows[keep] + block.rows[0], pair[keep], factor[keep])
 
 
@@ -79,15 +73,14 @@ def column_places(block: Block, columns: Integers) -> Integers:
     return places
 
 
-def _scaled_rows(
-    block: Block, shift: Floats, terms: Terms, columns: Integers
-) -> Iterator[tuple[int, Floats]]:
+def _scaled_rows(block: Block, shift: Floats, terms: Terms, columns: Integers) -> Iterator[tuple[int, Floats]]:
     """Runs of rows √factor·(x, 1) that share a pair, with its number."""
     places, size = column_places(block, columns), len(columns) + 1
     length = max(_CHUNK_VALUES // size, 256)
     buffer = np.empty((min(length, len(terms.rows)), size))
     for start in range(0, len(terms.rows), length):
-        rows, pair, factor = (part[start : start + length] for part in terms)
+        part = slice(start, start + length)
+        rows, pair, factor = terms.rows[part], terms.pair[part], terms.factor[part]
         sampling.take(block.data, shift, rows, factor, places, buffer)
         cuts = [] if pair[0] == pair[-1] else (np.flatnonzero(pair[1:] != pair[:-1]) + 1).tolist()
         for first, last in itertools.pairwise([0, *cuts, len(rows)]):
@@ -96,14 +89,12 @@ def _scaled_rows(
 
 def _by_class(terms: Terms, n_classes: int) -> Terms:
     """Each term twice, filed under each of its classes in place of its pair."""
-    classes = np.concatenate([side[terms.pair] for side in class_pairs(n_classes)])
+    classes = np.concatenate(classes_of(terms.pair))
     order = _sorting(classes, n_classes)
     return Terms(np.tile(terms.rows, 2)[order], classes[order], np.tile(terms.factor, 2)[order])
 
 
-def grams(
-    block: Block, W: Floats, shift: Floats, columns: Integers, per_row: float, by_class: bool
-) -> Floats:
+def grams(block: Block, W: Floats, shift: Floats, columns: Integers, per_row: float, by_class: bool) -> Floats:
     """Σ factor·x·xᵀ over ``columns`` and the intercept, for each pair of classes or else for each class."""
     size, n_classes = len(columns) + 1, block.n_classes
     sums = np.zeros((n_classes if by_class else n_classes * (n_classes - 1) // 2, size, size))
@@ -119,14 +110,17 @@ def grams(
     return sums + sums.transpose(0, 2, 1) if scatter else sums
 
 
-def pair_roots(
-    block: Block, W: Floats, shift: Floats, columns: Integers, per_row: float
-) -> list[tuple[int, Floats]]:
+def merge_roots(parts: list[Floats]) -> Floats:
+    """One triangular R whose RᵀR is the sum of the parts'."""
+    return np.asarray(np.linalg.qr(np.vstack(parts), mode="r"))
+
+
+def pair_roots(block: Block, W: Floats, shift: Floats, columns: Integers, per_row: float) -> list[tuple[int, Floats]]:
     """For each pair, a matrix R with RᵀR equal to its sum in `grams`, found by QR with twice the digits."""
     roots: dict[int, Floats] = {}
     for terms in _terms(block, W, shift, per_row):
         for pair, rows in _scaled_rows(block, shift, terms, columns):
-            roots[pair] = np.linalg.qr(np.vstack([roots.get(pair, rows[:0]), rows]), mode="r")
+            roots[pair] = merge_roots([roots.get(pair, rows[:0]), rows])
     return list(roots.items())
 
 
@@ -134,7 +128,7 @@ def assemble(sums: Floats, n_classes: int) -> Floats:
     """The Hessian from its pairs' sums, in the order of ``theta.ravel()``."""
     if n_classes == 2:
         return np.asarray(sums[0])
-    size, (low, high), each = sums.shape[1], class_pairs(n_classes), np.arange(n_classes)
+    size, (low, high), each = sums.shape[1], classes_of(np.arange(len(sums))), np.arange(n_classes)
     blocks = np.zeros((n_classes, n_classes, size, size))
     blocks[low, high] = blocks[high, low] = -sums
     blocks[each, each] = -blocks.sum(axis=1)

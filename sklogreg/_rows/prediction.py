@@ -31,9 +31,7 @@ def predict(X: Matrix, coef: Matrix, intercept: Floats, what: int) -> Floats:
 
     if parallel_sum(count_faults, spans(n_rows, pass_cost(n_rows, X.size, n_classes, sparse) / 2)):
         assert_all_finite(X, input_name="X", estimator_name="GDLogisticRegression")
-        raise ValueError(
-            "Some scores are not finite: X is too large for these coefficients, or they hold NaN or inf."
-        )
+        raise ValueError("Some scores are not finite: X is too large for these coefficients, or they hold NaN or inf.")
     return out
 
 

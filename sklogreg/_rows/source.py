@@ -40,11 +40,7 @@ def spans(n_rows: int, cost: float, result_size: int = 0) -> list[tuple[int, int
     # Each block fills and adds a result of its own, which should stay a small part of its work.
     wanted = min(cost / _BLOCK_COST, cost / (32 * result_size + 1), _MOST_BLOCKS)
     count = 2 ** math.ceil(math.log2(max(wanted, cost / LONGEST_CALL, 2)))
-    return [
-        span
-        for span in itertools.pairwise(n_rows * k // count for k in range(count + 1))
-        if span[0] < span[1]
-    ]
+    return [span for span in itertools.pairwise(n_rows * k // count for k in range(count + 1)) if span[0] < span[1]]
 
 
 def select_rows(X: Matrix, index: Integers) -> Matrix:
@@ -131,13 +127,15 @@ def typical_values(X: Matrix, weight: Floats) -> Floats:
     index = np.arange(1, 2 * count, 2) * n_rows // (2 * count)
     index = index if present is None else present[index]
     if isinstance(X, np.ndarray):
-        return np.sort(X[index], axis=0)[count // 2].astype(np.float64)
+        return np.asarray(np.sort(X[index], axis=0)[count // 2], dtype=np.float64)
     values = np.zeros(X.shape[1])
-    stored = [slice(X.indptr[i], X.indptr[i + 1]) for i in index]
-    full, counts = np.unique(np.concatenate([X.indices[row] for row in stored]), return_counts=True)
-    # Only a column whose few values lie close together can have an offset worth removing.
-    full = full[counts >= count]
+    # Most columns are ruled out by the first rows.
+    first = range(min(n_rows, 100)) if present is None else present[:100]
+    stored = np.concatenate([X.indices[X.indptr[i] : X.indptr[i + 1]] for i in first])
+    full, counts = np.unique(stored, return_counts=True)
+    full = full[counts == len(first)]
     if len(full):
+        # Only a column whose values lie close together has an offset worth removing.
         few = np.sort(X[index][:, full].toarray(), axis=0)
         close = few[-2] - few[1] <= 0.01 * np.abs(few[count // 2])
         full, few = full[close], few[:, close]
@@ -155,9 +153,7 @@ def draw(block: Block, shift: Floats, per_row: float, favour: Floats) -> Drawn:
     """Copy a sample of the block's rows, weighted so that sums over it estimate the block's."""
     size = math.ceil(per_row * block.n_rows) + 1
     index, multiple = np.empty(size, np.intp), np.empty(size)
-    count = sampling.draw_rows(
-        block.leverage(shift), block.weight, block.y, block.rows[0], favour, index, multiple
-    )
+    count = sampling.draw_rows(block.leverage(shift), block.weight, block.y, block.rows[0], favour, index, multiple)
     index = index[:count]
     weight = (block.weight[index] if block.weight.size else 1.0) * multiple[:count]
     return [(select_rows(block.X, index), block.y[index], weight)]

@@ -40,9 +40,7 @@ def _sample_size(rows: Rows) -> int:
     return size if 4 * size <= rows.n_rows else 0
 
 
-def _survey_block(
-    block: Block, shift: Floats, sampler: tuple[float, Floats] | None
-) -> tuple[Array, Array, Drawn]:
+def _survey_block(block: Block, shift: Floats, sampler: tuple[float, Floats] | None) -> tuple[Array, Array, Drawn]:
     sums, squares = block.survey(shift, sampler is not None)
     if not np.isfinite(squares).all():
         assert_all_finite(block.X, input_name="X", estimator_name="GDLogisticRegression")

@@ -18,6 +18,7 @@ _FEWEST_TERMS = 2000
 #: Nanoseconds for the Python around one iteration, and for one multiply-add in BLAS.
 _ITERATION_COST = 4e4
 _PRODUCT_COST = 0.06
+_CHOOSING_COST = 40
 
 SAMPLE, ALL_ROWS, EXACT = range(3)
 
@@ -52,7 +53,8 @@ def plan(objective: Objective, level: int, n_columns: int, *, by_class: bool = F
     # Half a pass buys more terms than the fewest that will do, and each one sharpens the steps.
     n_terms = max(_FEWEST_TERMS, _TERMS_PER_UNKNOWN * size * width, unit / 2 / term_cost) * 3**level
     n_pairs = rows.n_classes * (rows.n_classes - 1) // 2
-    whole = level == EXACT or 1.5 * n_terms >= rows.n_rows * n_pairs
+    # Choosing terms has a cost of its own, for each row.
+    whole = level == EXACT or (rows.n_rows * n_pairs - 1.5 * n_terms) * term_cost <= _CHOOSING_COST * rows.n_rows
     n_terms = rows.n_rows * n_pairs if whole else n_terms
     if by_class:
         algebra = width * size**2 * (size / 6 * _PRODUCT_COST + 10) + n_terms * term_cost

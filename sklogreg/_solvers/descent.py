@@ -83,9 +83,7 @@ def _batch_descent(objective: Objective, theta: Floats, pace: Pace, norms: bool)
         point = objective.evaluate(theta)
 
 
-def update(
-    objective: Objective, batches: Batches, W: Floats, order: Integers, pace: Pace, record: int
-) -> Floats:
+def update(objective: Objective, batches: Batches, W: Floats, order: Integers, pace: Pace, record: int) -> Floats:
     """Update W in place for each batch of ``order``. Return the recorded gradient."""
     gradient = np.empty(0)
     for piece in batches.pieces(order):
@@ -115,16 +113,12 @@ def _call(
 
 def _norms(objective: Objective, thetas: Floats, gradients: Floats) -> Floats:
     """The norm of J's smallest subgradient at each θ, given the loss's gradient there."""
-    gradients = (
-        gradients[:, :-3].reshape(*thetas.shape[:2], -1)[:, :, : thetas.shape[2]] * objective.free[:, None]
-    )
+    gradients = gradients[:, :-3].reshape(*thetas.shape[:2], -1)[:, :, : thetas.shape[2]] * objective.free[:, None]
     gradients[:, :-1] += objective.l2 * thetas[:, :-1]
     return np.asarray(np.linalg.norm(objective.subgradient(thetas, gradients), axis=(1, 2)))
 
 
-def _descent_by_rows(
-    objective: Objective, theta: Floats, pace: Pace, settings: Settings, max_iter: int
-) -> Method:
+def _descent_by_rows(objective: Objective, theta: Floats, pace: Pace, settings: Settings, max_iter: int) -> Method:
     batches = Batches(objective.rows, settings.batch_size)
     n_rows, width = len(batches.present), theta.shape[1]
     whole = batches.size == n_rows
@@ -145,11 +139,9 @@ def _descent_by_rows(
             norms = _norms(objective, as_theta(np.concatenate([before[None], path[:-1]])), gradients)
         elif record:
             norms = _norms(objective, thetas, gradients / objective.total_weight)
-        losses = sums / objective.total_weight + objective.penalty(thetas)
+        losses = sums / objective.total_weight + objective.penalties(thetas)
         counts = first + np.cumsum(-(-np.diff(cuts) // batches.size))
-        for pace.updates, *state in zip(
-            counts.tolist(), thetas, losses.tolist(), norms.tolist(), strict=True
-        ):  # noqa: B020
+        for pace.updates, *state in zip(counts.tolist(), thetas, losses.tolist(), norms.tolist(), strict=True):
             yield state  # type: ignore[misc]
 
     def run_one(order: Integers) -> tuple[Floats, float, float]:

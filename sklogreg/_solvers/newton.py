@@ -27,13 +27,7 @@ def accuracy_for(objective: Objective, gap: float | None) -> Accuracy:
     """What to require and to pursue, for the gap that the user asked for or for the default."""
     if gap is None:
         # θ has only half as many right digits as J. On small data more are almost free, and on tiny data all are.
-        wanted = (
-            1e-20
-            if objective.rows.n_rows < 64
-            else 1e-13
-            if objective.rows.cost < _CHEAP_PASS
-            else PROMISED_GAP
-        )
+        wanted = 1e-20 if objective.rows.n_rows < 64 else 1e-13 if objective.rows.cost < _CHEAP_PASS else PROMISED_GAP
         return Accuracy(PROMISED_GAP, wanted)
     return Accuracy(max(gap, PROMISED_GAP / 100), gap)
 

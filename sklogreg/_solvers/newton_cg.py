@@ -52,7 +52,7 @@ def conjugate_gradients(
 
 def newton_cg(objective: Objective, point: Point, accuracy: Accuracy) -> Generator[Point, None, Verdict]:
     """Yield each new point until the gap is small enough."""
-    creeping, flat, settled = 0, 0, True
+    creeping, flat, settled = 0, 0, objective.l2 > 0
     model = Diagonal(objective, point)
     while True:
         bound = model.bound(point.gradient) / point.loss if point.loss else 0.0

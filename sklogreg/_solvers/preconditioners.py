@@ -9,14 +9,14 @@ from collections.abc import Callable
 
 import numpy as np
 from scipy.linalg import lapack, svd
+from scipy.linalg.blas import daxpy
 
 from sklogreg._kernels import algebra
 from sklogreg._objective import Objective, Point
 from sklogreg._types import Floats, Integers, Mask
 
-#: The Hessian's Cholesky factor is trusted down to this reciprocal condition. The Hessian itself then has 1e-12,
-#: and four digits are left for its weakest direction.
-_CHOLESKY_LIMIT = 1e-6
+#: Cholesky is trusted down to this eigenvalue of the scaled Hessian, where four digits are left.
+_CHOLESKY_LIMIT = 1e-12
 #: Directions weaker than this, against the columns' own size, count as exact dependence among the columns.
 _RANK_LIMIT = 1e-11
 #: Where no factor can be afforded, no direction is assumed to be weaker than this share of the diagonal.
@@ -25,7 +25,7 @@ _WEAKEST = 1e-14
 
 def balance(theta: Floats) -> Floats:
     """θ with each row's mean over the classes taken out."""
-    return theta if theta.shape[1] == 1 else theta - theta.mean(axis=1, keepdims=True)
+    return theta if theta.shape[1] == 1 else theta - (theta @ np.full(theta.shape[1], 1 / theta.shape[1]))[:, None]
 
 
 def invert(values: Floats) -> Floats:
@@ -64,9 +64,9 @@ class Diagonal:
         return inverse
 
     def _divide(self, g: Floats, inverse: Floats, balanced: bool) -> Floats:
-        out = np.empty(g.shape)
-        algebra.solve_diagonal(g, inverse, self.mean, balanced, out, np.zeros(g.shape[1]))
-        return out
+        out = np.empty((len(g) + 1, g.shape[1]))
+        algebra.solve_diagonal(g, inverse, self.mean, balanced, out, np.zeros(2 * (g.shape[1] + 3)))
+        return out[:-1]
 
     def solve(self, g: Floats) -> Floats:
         return self._divide(g, self.inverse, not self.objective.l1)
@@ -74,7 +74,7 @@ class Diagonal:
     def product(self, v: Floats) -> Floats:
         """H·v, with the L2 penalty."""
         result = self._product(v)
-        result[:-1] += self.objective.l2 * v[:-1]
+        daxpy(v.ravel(), result.ravel(), v[:-1].size, self.objective.l2)
         result[self.objective.held] = 0.0
         return result
 
@@ -113,9 +113,7 @@ class TooDependent(Exception):
 
 def penalty_matrix(n_columns: int, width: int) -> Floats:
     """The L2 term's Hessian at unit strength for a θ that is balanced afterwards. It is its own square root."""
-    return np.kron(
-        np.diag(np.arange(n_columns + 1) < n_columns), np.eye(width) - (1 / width if width > 1 else 0)
-    )
+    return np.asarray(np.kron(np.diag(np.arange(n_columns + 1) < n_columns), balance(np.eye(width))))
 
 
 class Factor:
@@ -124,9 +122,7 @@ class Factor:
     #: QR and the singular values cost about ten times what Cholesky does, which is too much past this size.
     _LARGEST_QR = 1200
 
-    def __init__(
-        self, source: Objective, point: Point, n_terms: float, hessian: Floats | None = None
-    ) -> None:
+    def __init__(self, source: Objective, point: Point, n_terms: float, hessian: Floats | None = None) -> None:
         self.source, self.point = source, point
         columns, width = source.columns, source.shape[1]
         #: The Hessian of the loss alone, over the source's columns and the intercept.
@@ -139,9 +135,7 @@ class Factor:
             matrix.ravel()[: -1 : len(matrix) + 1] += source.l2
         else:
             each = np.arange(len(columns))
-            matrix.reshape(len(columns) + 1, width, -1, width)[each, :, each] += source.l2 * (
-                np.eye(width) - 1 / width
-            )
+            matrix.reshape(len(columns) + 1, width, -1, width)[each, :, each] += source.l2 * (np.eye(width) - 1 / width)
         keep = self._choose_unknowns(matrix)
         if keep is not None:
             matrix = matrix[keep][:, keep]
@@ -152,7 +146,7 @@ class Factor:
         factor, failed = lapack.dpotrf(matrix.T, overwrite_a=True)
         # Pivots can hide a weak direction, but not one this far below them.
         if not failed and (
-            (factor.diagonal() / scale).min() > 0.03 or lapack.dtrcon(factor / scale)[0] > _CHOLESKY_LIMIT
+            (factor.diagonal() / scale).min() > 0.03 or lapack.dpocon(factor / scale, 1.0)[0] > _CHOLESKY_LIMIT
         ):
             self._solve = lambda g: lapack.dpotrs(factor, g)[0]
         elif len(scale) > self._LARGEST_QR or source.past is not None:
@@ -185,9 +179,7 @@ class Factor:
         root = source.hessian_root(self.point.theta, source.columns, n_terms)
         root = np.vstack([root, math.sqrt(source.l2) * penalty_matrix(len(source.columns), width)])
         root = (root if keep is None else root[:, keep]) / scale
-        _, values, vectors = svd(
-            np.linalg.qr(root, mode="r"), lapack_driver="gesvd" if len(scale) < 64 else "gesdd"
-        )
+        _, values, vectors = svd(np.linalg.qr(root, mode="r"), lapack_driver="gesvd" if len(scale) < 64 else "gesdd")
         # A column with a large offset has few digits left, and a direction made of their rounding is not real.
         offsets = np.abs(source.survey.centre) * np.sqrt(invert(source.survey.mean_square))
         offsets = offsets if self._places is None else offsets[self._places // width]
@@ -209,7 +201,7 @@ class Factor:
         """`solve` as a matrix, in the order of ``theta.ravel()``."""
         size, width = self.source.shape
         places = np.arange(size) if self._places is None else self._places
-        result = np.zeros((size * width, size * width))
+        result: Floats = np.zeros((size * width, size * width))
         result[np.ix_(places, places)] = self._solve(np.eye(len(places)))
         if width > 1:
             result = result.reshape(size, width, size, width)

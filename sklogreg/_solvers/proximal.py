@@ -23,6 +23,8 @@ from sklogreg._types import Floats, Integers
 #: The working set takes in at least this many new columns, and otherwise half as many as it has.
 _FEWEST_NEW = 100
 _MOST_ROUNDS = 30
+#: Past this many passes for a Hessian, Newton-CG is quicker. Dense columns tend to correlate, which slows it.
+_DEAREST_SPARSE_MODEL, _DEAREST_DENSE_MODEL = 5, 40
 #: Far from the minimum, coordinate descent alone will do once a sweep adds less than this share to its gain.
 _ROUGH = 1e-3
 
@@ -59,7 +61,7 @@ def solve_lasso(
     best = 0.0
     for _ in range(_MOST_ROUNDS):
         # An exact solve costs about as much as this many sweeps.
-        sweeps = 2 if exact else 10 + np.count_nonzero(x) // 20
+        sweeps = 2 if exact else 10 + int(np.count_nonzero(x)) // 20
         gain = algebra.coordinate_descent(H, x, slope, l1, sweeps, 1e-3 * enough, _ROUGH / 10)
         previous, best = best, value(x, slope)
         if exact and previous - best <= max(-1e-4 * best, 1e-6 * enough):
@@ -76,9 +78,7 @@ def solve_lasso(
         crossing = np.flatnonzero((x * (x + step) < 0) & (l1 > 0))
         lengths, exact = -x[crossing] / step[crossing], not len(crossing)
         # Try the whole step with every crossing stopped at zero, then shorter ones down to the first crossing.
-        for length in (
-            (1.0,) if exact else (1.0, *np.sort(lengths)[[len(lengths) // 2, len(lengths) // 8, 0]])
-        ):
+        for length in (1.0,) if exact else (1.0, *np.sort(lengths)[[len(lengths) // 2, len(lengths) // 8, 0]]):
             trial = x + length * step
             trial[crossing[lengths <= length]] = 0.0
             trial_slope = g + H @ (trial - start)
@@ -101,9 +101,9 @@ def _solve_nearly_singular(H: Floats, g: Floats) -> Floats:
 
 def _working_set(objective: Objective, point: Point, excess: Floats) -> tuple[Integers, bool]:
     """The columns to solve for, and whether they include every one that wants to move."""
-    used = point.theta[:-1].any(axis=1)
+    used = np.asarray(point.theta[:-1].any(axis=1))
     wanting = np.flatnonzero(excess[:-1].any(axis=1) & ~used)
-    room = max(_FEWEST_NEW, np.count_nonzero(used) // 2)
+    room = max(_FEWEST_NEW, int(np.count_nonzero(used)) // 2)
     complete = len(wanting) <= room
     if not complete:
         found = objective.survey
@@ -116,21 +116,21 @@ def _working_set(objective: Objective, point: Point, excess: Floats) -> tuple[In
 class _Model:
     """The Hessian over some columns, kept in step with the gradient by BFGS updates until it is replaced."""
 
-    def __init__(self, objective: Objective, point: Point, columns: Integers, plan: costs.Plan) -> None:
+    def __init__(self, objective: Objective, point: Point, columns: Integers, plan: costs.Plan, damping: float) -> None:
         self.point, self.plan, self.columns, self.age = point, plan, columns, 0
         self.rows = np.append(columns, objective.rows.n_features)
         width = objective.shape[1]
         self.matrix = np.ascontiguousarray(plan.source.hessian(point.theta, columns, plan.n_terms))
         penalised = np.repeat(self.rows < objective.rows.n_features, width)
         self.matrix.ravel()[:: len(self.matrix) + 1] += objective.l2 * penalised
-        # A sample may miss a rare column altogether, and coordinate descent would then never move it.
-        floor = 1e-30 if plan.exact else 1e-4 * point.loss
-        least = floor * np.repeat(objective.survey.mean_square[self.rows], width)
         diagonal = self.matrix.ravel()[:: len(self.matrix) + 1]
-        diagonal[:] = np.where(diagonal > 0, diagonal, least)
+        usual = np.outer(objective.survey.mean_square[self.rows], diagonal[-width:]).ravel()
+        # A sample may miss a rare column altogether, and coordinate descent would then never move it.
+        diagonal += usual * np.where(diagonal > 0, damping, 1e-30 if plan.exact else 0.1)
+        self.damped = damping > 0
         if not objective.free[-1]:
             self.matrix[-width:] = self.matrix[:, -width:] = 0.0
-        self.l1, self.strengths = objective.l1 * penalised, (objective.l1, objective.l2)
+        self.l1, self.strengths = np.where(penalised, objective.l1, 0.0), (objective.l1, objective.l2)
 
     def step(self, point: Point, enough: float) -> tuple[Floats, float, bool]:
         theta, gradient = point.theta[self.rows], point.gradient[self.rows].ravel()
@@ -146,73 +146,85 @@ class _Model:
         return step, fall, exact
 
     def learn(self, old: Point, new: Point) -> None:
-        step, change = (
-            (new.theta - old.theta)[self.rows].ravel(),
-            (new.gradient - old.gradient)[self.rows].ravel(),
-        )
+        step, change = ((new.theta - old.theta)[self.rows].ravel(), (new.gradient - old.gradient)[self.rows].ravel())
         expected = self.matrix @ step
         if 100 * (step @ expected) > step @ change > 0.01 * (step @ expected) > 0:
             both = np.array([change / math.sqrt(step @ change), expected / math.sqrt(step @ expected)])
             self.matrix += both.T @ (both * [[1], [-1]])
 
 
-def _orthant_step(objective: Objective, point: Point, excess: Floats, enough: float) -> tuple[Floats, Floats]:
+def _orthant_step(model: Diagonal, excess: Floats, enough: float) -> tuple[Floats, Floats]:
     """A Newton-CG step for the coefficients that may move, and the sign that each must keep."""
-    signs = np.where(point.theta == 0, -np.sign(excess), np.sign(point.theta))
+    objective, point, theta = model.objective, model.point, model.point.theta
+    signs = np.where(theta == 0, -np.sign(excess), np.sign(theta))
     signs[-1] = 0.0
-    moving = signs != 0
+    # One that its own gradient would take to zero simply goes there. In the solve it could block the others.
+    leaving = (theta * excess > 0) & (np.abs(theta) * (model.variance + objective.l2) <= np.abs(excess)) & (signs != 0)
+    moving = (signs != 0) & ~leaving
     moving[-1] = objective.free[-1]
-    model = Diagonal(objective, point)
-    model.inverse *= moving
     # Dependent columns make the Hessian singular here. Damping that fades with the gradient keeps steps short.
-    damping = model.variance * min(1.0, math.sqrt(np.vdot(excess, model.solve(excess)) / point.loss)) * 0.05
+    damping = model.variance * min(0.3, 0.1 * math.sqrt(np.vdot(excess, model.solve(excess)) / point.loss))
 
     def product(v: Floats) -> Floats:
-        return (model.product(v) + damping * v) * moving
+        return np.asarray((model.product(v) + damping * v) * moving)
 
-    return conjugate_gradients(model, product, model.solve, excess, point.loss, enough), signs
+    model.inverse *= moving
+    step = conjugate_gradients(model, product, model.solve, excess * moving, point.loss, enough) - theta * leaving
+    # Those that the step takes past zero stop there, and the others make up for it.
+    for _ in range(2):
+        crossing = (theta + step) * signs < 0
+        stopped = np.where(crossing, -theta, step)
+        if np.vdot((step - stopped) ** 2, model.variance) <= -0.05 * np.vdot(excess, step):
+            break
+        moving &= ~crossing
+        model.inverse *= moving
+        stopped += conjugate_gradients(
+            model, product, model.solve, excess * moving + product(stopped), point.loss, enough
+        )
+        step = stopped if np.vdot(excess, stopped) < 0 else step
+    return step, signs
 
 
-def proximal_newton(
-    objective: Objective, point: Point, accuracy: Accuracy
-) -> Generator[Point, None, Verdict]:
+def proximal_newton(objective: Objective, point: Point, accuracy: Accuracy) -> Generator[Point, None, Verdict]:
     """Yield each new point until the gap is small enough."""
     model: _Model | None = None
     level, flat, last_fall, width = costs.SAMPLE, 0, math.inf, objective.shape[1]
+    dearest = _DEAREST_SPARSE_MODEL if objective.rows.sparse and objective.shape[0] > 1000 else _DEAREST_DENSE_MODEL
     while True:
         excess = objective.subgradient(point.theta, point.gradient)
         columns, complete = _working_set(objective, point, excess)
         allowed, wanted = (SAFETY * gap * point.loss for gap in accuracy)
-        project = None
-        if (len(columns) + 1) * width > costs.LARGEST_FACTOR:
+        project, plan = None, costs.plan(objective, level, len(columns))
+        if (len(columns) + 1) * width > costs.LARGEST_FACTOR or plan.cost > dearest:
             model = None
-            step, signs = _orthant_step(objective, point, excess, wanted)
+            diagonal = Diagonal(objective, point)
+            # CG can miss a weak direction. One could hide only behind a gradient that is large against the penalty.
+            complete = np.abs(excess[:-1]).max() <= 1e-3 * objective.l1 or diagonal.bound(excess) <= allowed / SAFETY
+            step, signs = _orthant_step(diagonal, excess, wanted)
+            slope = float(np.vdot(excess, step))
             # These steps stop short, so their estimate of the gap is given a wide margin.
-            fall, complete = -100 * float(np.vdot(excess, step)), True
-            slope = -fall / 100
+            fall = -5 * slope
 
             def project(theta: Floats, signs: Floats = signs) -> Floats:
                 return recentre(np.where(theta * signs < 0, 0.0, theta), objective.l1, objective.l2)
 
         else:
+            # Far out, directions with almost no curvature would draw wild steps.
+            damping = min(0.01, last_fall / point.loss / 10) if last_fall > 0.01 * point.loss else 0.0
             if (
                 model is None
                 or (model.point.loss > 1.02 * point.loss and model.age >= model.plan.cost / 4 - 0.5)
+                or (model.damped and not damping)
                 or not np.isin(columns, model.columns, assume_unique=True).all()
             ):
-                model = _Model(objective, point, columns, costs.plan(objective, level, len(columns)))
+                model = _Model(objective, point, columns, plan, damping)
             step, fall, exact = model.step(point, max(wanted, 1e-16 * point.loss))
-            slope, complete = -fall, complete and (exact or fall < 1e-6 * allowed)
+            slope, complete = -fall, complete and not model.damped and (exact or fall < 1e-6 * allowed)
 
         source = model.plan.source if model else objective
         stale = model is not None and model.point is not point
         confirmed = complete and fall <= allowed and source.movement(point.theta, step, SETTLED) <= SETTLED
-        if (
-            confirmed
-            and model
-            and stale
-            and source.movement(point.theta, model.point.theta - point.theta, 1.0) > 1
-        ):
+        if confirmed and model and stale and source.movement(point.theta, model.point.theta - point.theta, 1.0) > 1:
             model = None
             continue
         # A coefficient that the step would set to zero is worth one more iteration.

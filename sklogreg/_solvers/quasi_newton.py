@@ -17,7 +17,7 @@ from sklogreg._solvers.line_search import ROUNDING, line_search
 from sklogreg._solvers.newton_cg import newton_cg
 from sklogreg._solvers.preconditioners import Blocks, Diagonal, Factor, TooDependent
 from sklogreg._solvers.protocol import SAFETY, SETTLED, Accuracy, Verdict
-from sklogreg._solvers.separation import complete_separation, partial_separation
+from sklogreg._solvers.separation import complete_separation, partial_separation, unfelt_separation
 from sklogreg._types import Floats
 
 #: A factor that costs no more passes than this is used from the start.
@@ -51,13 +51,13 @@ class _Memory:
         q, shares = g.flatten(), []
         for step, change, curvature in reversed(self.pairs):
             shares.append(ddot(step, q) / curvature)
-            daxpy(change, q, a=-shares[-1])
+            daxpy(change, q, g.size, -shares[-1])
         _, change, curvature = self.pairs[-1]
         expected = ddot(change, model(change.reshape(g.shape)).ravel())
         q = model(q.reshape(g.shape)).ravel()
         q *= curvature / expected if expected > 0 else 1.0
         for step, change, curvature in self.pairs:
-            daxpy(step, q, a=shares.pop() - ddot(change, q) / curvature)
+            daxpy(step, q, g.size, shares.pop() - ddot(change, q) / curvature)
         return q.reshape(g.shape)
 
 
@@ -91,11 +91,7 @@ class Curvature:
             plan = costs.plan(objective, self.level, n_columns)
             if isinstance(self.model, Factor) or plan.cost <= max(_CHEAP_FACTOR, 3 * self.spent):
                 return plan, False
-        if (
-            width > 1
-            and (n_columns + 1) ** 2 * width <= 2 * costs.LARGEST_FACTOR**2
-            and objective.past is None
-        ):
+        if width > 1 and (n_columns + 1) ** 2 * width <= 2 * costs.LARGEST_FACTOR**2 and objective.past is None:
             plan = costs.plan(objective, min(self.level, costs.ALL_ROWS), n_columns, by_class=True)
             if plan.cost <= min(self.spent, _DEAREST_BLOCKS):
                 return plan, True
@@ -136,17 +132,12 @@ class Curvature:
         if self.plan is None:
             # The diagonal changes less and less, so it is renewed at doubling intervals.
             wait = 2 if objective.rows.sparse else 12
-            return (stale and self.age > max(self.spent / 2, wait)) or self._affordable(objective)[
-                0
-            ] is not None
+            return (stale and self.age > max(self.spent / 2, wait)) or self._affordable(objective)[0] is not None
         cost = self.plan.cost * (6 if isinstance(self.model, Factor) and self.model.by_qr else 1)
         if not (stale or slow) or self.age < cost / 3 - 0.5:
             return False
         if not stale and isinstance(self.model, Factor) and not self.plan.exact:
-            if (
-                self.spent_on_level
-                > 8 + 3 * costs.plan(objective, self.level + 1, len(objective.columns)).cost
-            ):
+            if self.spent_on_level > 8 + 3 * costs.plan(objective, self.level + 1, len(objective.columns)).cost:
                 return self.improve()
             return self.age > cost / 2 + 1
         return stale or self.age >= cost / 2
@@ -161,9 +152,7 @@ def _confirm(objective: Objective, point: Point, model: Factor, allowed: float) 
     if model.point.theta is not point.theta:
         # When margins move by δ, no curvature shrinks by more than e^δ.
         room = math.log(allowed / fall) if fall > 0 else math.inf
-        if model.source.movement(point.theta, model.point.theta - point.theta, min(room, _MOST_DRIFT)) > min(
-            room, 1.0
-        ):
+        if model.source.movement(point.theta, model.point.theta - point.theta, min(room, _MOST_DRIFT)) > min(room, 1.0):
             return "stale", step
     # A direction with no curvature must be one that no row feels, in the sample or out of it.
     if model.singular and objective.movement(point.theta, model.blind_spot(), math.inf) > 1e-3:
@@ -195,14 +184,11 @@ def quasi_newton(
                 elif not confirmed and fall <= allowed:
                     fault, newton = _confirm(objective, point, model, allowed)
                     if fault == "blind" and not curvature.improve(costs.EXACT):
-                        # Only rows that are already fitted exactly feel it. A penalty would give it curvature.
                         if not objective.l2:
-                            return Verdict("separation")
+                            return unfelt_separation(objective, model.blind_spot())
                         fault = ""
                     confirmed, creeping = not fault, fault == "creeping"
-                    renew = fault in ("stale", "blind") or (
-                        creeping and (curvature.improve(costs.EXACT) or not fresh)
-                    )
+                    renew = fault in ("stale", "blind") or (creeping and (curvature.improve(costs.EXACT) or not fresh))
                     if creeping and not renew and (separated := partial_separation(objective, point, newton)):
                         return separated
             elif not confirmed and fall <= allowed:
@@ -229,6 +215,8 @@ def quasi_newton(
                     continue
                 if confirmed:
                     return Verdict("optimum")
+                if creeping and not objective.l2:
+                    return Verdict("separation")
                 if fresh and not memory.pairs and not curvature.improve():
                     break
                 flat = 0

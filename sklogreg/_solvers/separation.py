@@ -4,7 +4,7 @@ import numpy as np
 
 from sklogreg._objective import Objective, Point
 from sklogreg._solvers.protocol import Verdict
-from sklogreg._types import Floats
+from sklogreg._types import Floats, Mask
 
 #: Separated classes are followed until J is this small, so that the probabilities come out decisive.
 _NEGLIGIBLE_LOSS = 1e-6
@@ -20,13 +20,14 @@ def _influence(objective: Objective, direction: Floats) -> Floats:
     return np.asarray(np.abs(direction).max(axis=1) * np.sqrt(objective.survey.mean_square))
 
 
+def _blame(involved: Mask) -> Verdict:
+    columns = np.flatnonzero(involved[:-1]).tolist()
+    return Verdict("separation", tuple(columns) if len(columns) <= _MOST_NAMED else ())
+
+
 def complete_separation(objective: Objective, point: Point) -> Verdict | None:
     """A verdict if θ classifies every row correctly, so that doubling it would lower J again."""
-    if (
-        point.loss > _NEGLIGIBLE_LOSS
-        or not _unpenalised(objective)
-        or not objective.classifies_all(point.theta)
-    ):
+    if point.loss > _NEGLIGIBLE_LOSS or not _unpenalised(objective) or not objective.classifies_all(point.theta):
         return None
     ranking = np.argsort(-_influence(objective, point.theta)[:-1])
     for count in range(1, min(len(ranking), 3) + 1):
@@ -46,6 +47,11 @@ def partial_separation(objective: Objective, point: Point, step: Floats) -> Verd
     for cut in (1e-3, 1e-6):
         involved = influence > cut * influence.max()
         if objective.falls_forever(point.theta, step * involved[:, None]):
-            columns = np.flatnonzero(involved[:-1]).tolist()
-            return Verdict("separation", tuple(columns) if len(columns) <= _MOST_NAMED else ())
+            return _blame(involved)
     return None
+
+
+def unfelt_separation(objective: Objective, direction: Floats) -> Verdict:
+    """The verdict when a direction moves margins but has no curvature: those rows are already fitted exactly."""
+    influence = _influence(objective, direction)
+    return _blame(influence > 1e-3 * influence.max())

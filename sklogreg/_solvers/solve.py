@@ -67,9 +67,7 @@ class Referee:
             # A fixed-rate descent may be anywhere, but an automatic one is a good start.
             start = theta if self.centred else np.zeros_like(theta)
             gap = self.gap if self.objective.l1 or self.objective.l2 else min(self.gap, 1e-8)
-            last, self.verdict = minimise(
-                self.objective, start, Accuracy(max(gap, 1e-9), gap), self.curvature
-            )
+            last, self.verdict = minimise(self.objective, start, Accuracy(max(gap, 1e-9), gap), self.curvature)
             self._minimum = last.loss / (1 + gap)
         return self._minimum
 
@@ -115,9 +113,7 @@ def _rule(job: Job, frame: Objective, referee: Referee, held_out: Objective | No
     return driver.gap_rule(tol, referee, patience * per_epoch)
 
 
-def _warning(
-    job: Job, history: driver.History, frame: Objective, referee: Referee, names: Array | None
-) -> str | None:
+def _warning(job: Job, history: driver.History, frame: Objective, referee: Referee, names: Array | None) -> str | None:
     reason = history.verdict.reason
     if reason == "separation":
         return advice.separation(history.verdict.columns, names)
@@ -126,11 +122,7 @@ def _warning(
     if job.is_newton:
         return f"{advice.shortfall(history, None, job.stop)} {advice.automatic_remedy(history, None)}"
     minimum = referee(history.last.theta)
-    if (
-        reason == "stalled"
-        and not history.above_start
-        and history.last.loss <= (1 + _TOLERABLE_GAP) * minimum
-    ):
+    if reason == "stalled" and not history.above_start and history.last.loss <= (1 + _TOLERABLE_GAP) * minimum:
         return None
     if referee.verdict.reason == "separation" and not history.above_start:
         return advice.separation(referee.verdict.columns, names)
@@ -165,12 +157,7 @@ def solve(
     rule = _rule(job, frame, referee, held_out)
     try:
         history = driver.drive(
-            method,
-            rule,
-            job.max_iter,
-            judges_itself=job.is_newton,
-            keep_path=job.keep_path,
-            watchers=watchers,
+            method, rule, job.max_iter, judges_itself=job.is_newton, keep_path=job.keep_path, watchers=watchers
         )
     except OverflowError:
         raise ValueError(advice.overflow(job.alpha or math.nan, frame, job.batch_size)) from None

@@ -52,11 +52,7 @@ class _Past:
         return result if self.whole is None else result + (self.whole @ v.ravel()).reshape(v.shape)
 
     def diagonal(self) -> Floats:
-        return (
-            self.scales
-            if self.whole is None
-            else self.scales + self.whole.diagonal().reshape(self.scales.shape)
-        )
+        return self.scales if self.whole is None else self.scales + self.whole.diagonal().reshape(self.scales.shape)
 
     def matrix(self, columns: Integers) -> Floats:
         rows, width = np.append(columns, len(self.anchor) - 1), self.anchor.shape[1]
@@ -98,7 +94,7 @@ def _recentred(memory: dict[str, Any], shape: tuple[int, int]) -> dict[str, Any]
     if slope is not None:
         slope = slope + np.outer(centre, slope[-1])
     if curvature.shape == (shape[0] * shape[1],) * 2:
-        move = np.eye(shape[0])
+        move: Array = np.eye(shape[0])
         move[:, -1] += centre
         move = np.kron(move, np.eye(shape[1]))
         curvature = move @ curvature @ move.T
@@ -153,15 +149,13 @@ def learn(
     slope[:-1] -= l2 * point.theta[:-1]
     if not keep_whole:
         curvature = replace(objective, past=past).linearise(point.theta)[1]
-    elif (
-        isinstance(models.model, Factor) and not strength and start.loss - point.loss < _ENOUGH * (1 - share)
-    ):
+    elif isinstance(models.model, Factor) and not strength and start.loss - point.loss < _ENOUGH * (1 - share):
         curvature = models.model.hessian
     else:
         n_terms = costs.plan(objective, costs.ALL_ROWS, size - 1).n_terms
         curvature = replace(objective, past=past).hessian(point.theta, chunk.columns, n_terms)
     if is_whole:
-        # Recent rows count for more, in proportion to their place in the stream: they were met at a better θ.
-        curvature = (1 + share) * curvature - share * memory["curvature"]
+        # Recent rows count for more, as the square of their place in the stream: they were met at a better θ.
+        curvature = (1 + share + share**2) * curvature - (share + share**2) * memory["curvature"]
     centre = chunk.survey.centre if chunk.survey.centre.any() else None
     return chunk.uncentre(point.theta), before, {"centre": centre, "slope": slope, "curvature": curvature}

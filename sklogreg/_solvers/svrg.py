@@ -104,9 +104,7 @@ def _sizes(block: Block, scale: Floats, shift: Floats) -> list[Floats]:
     return [out[:, 0]]
 
 
-def _draw_epoch(
-    objective: Objective, batches: Batches, inverse: Floats, settings: Settings
-) -> tuple[Integers, Floats]:
+def _draw_epoch(objective: Objective, batches: Batches, inverse: Floats, settings: Settings) -> tuple[Integers, Floats]:
     """An epoch's rows, and the factor that makes each one's gradient an estimate of the mean.
 
     Rows come up in proportion to weight × size, so that an outlier is many small steps and not one wild one.
@@ -129,9 +127,7 @@ def _prepare(objective: Objective, batches: Batches, anchor: Point) -> tuple[Ste
     size = anchor.theta.size
     batch_cost = objective.rows.cost / objective.rows.n_rows * batches.size
     # The L1 step has a closed form only under a diagonal.
-    if not objective.l1 and size <= min(
-        max(_LARGEST_INVERSE, math.sqrt(100 * batch_cost)), costs.LARGEST_FACTOR
-    ):
+    if not objective.l1 and size <= min(max(_LARGEST_INVERSE, math.sqrt(100 * batch_cost)), costs.LARGEST_FACTOR):
         try:
             return _preconditioned(objective, batches, anchor)
         except TooDependent:
@@ -144,9 +140,7 @@ def svrg(objective: Objective, theta: Floats, settings: Settings) -> Method:
     batches = Batches(objective.rows, settings.batch_size, scratch_rows=2)
 
     def report(point: Point) -> Iterate:
-        return Iterate(
-            point.theta, point.loss, objective.gradient_norm(point) if settings.norms else math.inf
-        )
+        return Iterate(point.theta, point.loss, objective.gradient_norm(point) if settings.norms else math.inf)
 
     def reached(W: Floats) -> Point:
         theta = W.reshape(len(W), -1)[:, : objective.shape[1]].copy()

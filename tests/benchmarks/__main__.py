@@ -65,9 +65,7 @@ def main():
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("suites", nargs="*", help=f"any of: {', '.join(SUITES)}. The default is all.")
     parser.add_argument("-k", default="", help="run only the cases whose names contain this")
-    parser.add_argument(
-        "--settings", type=Path, help="a JSON file that keeps the peers' tuned settings between runs"
-    )
+    parser.add_argument("--settings", type=Path, help="a JSON file that keeps the peers' tuned settings between runs")
     parser.add_argument("--chart", type=Path, help="where to save a chart of the default fits")
     options = parser.parse_args()
     if unknown := set(options.suites) - set(SUITES):
@@ -76,9 +74,7 @@ def main():
 
     installed = {package.name: package.version for package in metadata.distributions()}
     versions = ", ".join(f"{name} {installed.get(name, 'absent')}" for name in PACKAGES.split())
-    print(
-        f"{joblib.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}, {versions}."
-    )
+    print(f"{joblib.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}, {versions}.")
     settings, charted = fits.Settings(options.settings), []
     for suite in options.suites or SUITES:
         print(f"\n### {suite}\n")

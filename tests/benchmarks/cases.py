@@ -50,8 +50,7 @@ def real(name, form=None, **options):
 def make(name, load, form=None, **options):
     notes = [form.__name__] if form else []
     notes += [
-        {"reg_lambda": f"λ={value:g}", "l1_ratio": f"l1={value:g}"}.get(key, key)
-        for key, value in options.items()
+        {"reg_lambda": f"λ={value:g}", "l1_ratio": f"l1={value:g}"}.get(key, key) for key, value in options.items()
     ]
     return Case(", ".join([name, *notes]), (lambda: form(*load())) if form else load, **options)
 

@@ -19,8 +19,7 @@ def _on_cluster(X, y, n_blocks, measure):
             parts = [values[first : first + length] for first in range(0, len(y), length)]
             futures = [client.scatter(part, workers=[k % 2], hash=False) for k, part in enumerate(parts)]
             blocks = [
-                da.from_delayed(future, part.shape, part.dtype)
-                for future, part in zip(futures, parts, strict=True)
+                da.from_delayed(future, part.shape, part.dtype) for future, part in zip(futures, parts, strict=True)
             ]
             return da.concatenate(blocks).persist()
 

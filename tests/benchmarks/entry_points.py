@@ -31,9 +31,7 @@ def _quietly(call, *args, **options):
 
 
 def _fastest(name, ours, peers, runs=5):
-    return min(
-        (race(name, ours, peer, call, runs) for peer, call in peers.items()), key=lambda row: row.ratio
-    )
+    return min((race(name, ours, peer, call, runs) for peer, call in peers.items()), key=lambda row: row.ratio)
 
 
 def epochs(settings):
@@ -42,9 +40,7 @@ def epochs(settings):
     def one(case):
         X, y, _ = case.data()
         ours = GDLogisticRegression(alpha=1e-3, batch_size=1, stop="iter", max_iter=1, random_state=0)
-        theirs = SGDClassifier(
-            "log_loss", alpha=1 / len(y), learning_rate="constant", eta0=1e-3, max_iter=1, tol=None
-        )
+        theirs = SGDClassifier("log_loss", alpha=1 / len(y), learning_rate="constant", eta0=1e-3, max_iter=1, tol=None)
         return race(case.name, partial(ours.fit, X, y), "SGDClassifier", partial(theirs.fit, X, y))
 
     group = [
@@ -76,14 +72,7 @@ def textbook(settings):
             partial(theirs.fit, X, y),
         )
 
-    runs = [
-        (100, None, 1000),
-        (100, 10, 100),
-        (100, 1, 50),
-        (10_000, None, 100),
-        (10_000, 100, 20),
-        (10_000, 1, 2),
-    ]
+    runs = [(100, None, 1000), (100, 10, 100), (100, 1, 50), (10_000, None, 100), (10_000, 100, 20), (10_000, 1, 2)]
     return {str(run): partial(one, *run) for run in [*runs, (500_000, None, 10), (500_000, 1000, 3)]}
 
 
@@ -93,9 +82,7 @@ def streams(settings):
     def one(case, alpha, size):
         X, y, _ = case.data()
         order, classes, models = np.random.default_rng(0).permutation(len(y)), np.unique(y), {}
-        chunks = [
-            (X[order[i : i + size]], y[order[i : i + size]]) for i in range(0, min(len(y), 500 * size), size)
-        ]
+        chunks = [(X[order[i : i + size]], y[order[i : i + size]]) for i in range(0, min(len(y), 500 * size), size)]
 
         def feed(side, make):
             models[side] = make()
@@ -128,18 +115,9 @@ def streams(settings):
 def predictions(settings):
     def one(method, n, kind):
         n_classes = 10 if kind == "10 classes" else 2
-        X, y = (
-            sparse_data(max(n, 2000), 100_000, 30)
-            if kind == "CSR"
-            else dense_data(max(n, 2000), 30, n_classes)
-        )
-        X = {"float32": np.float32, "frame": lambda X: pd.DataFrame(X).add_prefix("x")}.get(
-            kind, lambda X: X
-        )(X)
-        ours, theirs = (
-            GDLogisticRegression().fit(X[:2000], y[:2000]),
-            LogisticRegression().fit(X[:2000], y[:2000]),
-        )
+        X, y = sparse_data(max(n, 2000), 100_000, 30) if kind == "CSR" else dense_data(max(n, 2000), 30, n_classes)
+        X = {"float32": np.float32, "frame": lambda X: pd.DataFrame(X).add_prefix("x")}.get(kind, lambda X: X)(X)
+        ours, theirs = (GDLogisticRegression().fit(X[:2000], y[:2000]), LogisticRegression().fit(X[:2000], y[:2000]))
         calls = (partial(getattr(model, method), X[:n]) for model in (ours, theirs))
         return race(f"{method}, {n:,} × {kind}", next(calls), "LogisticRegression", next(calls))
 
@@ -147,11 +125,7 @@ def predictions(settings):
     runs = [("predict_proba", n, kind) for kind in kinds for n in (1, 100_000)] + [
         ("predict_proba", 2_000_000, "float64")
     ]
-    runs += [
-        (m, n, "float64")
-        for m in ("predict", "predict_log_proba", "decision_function")
-        for n in (1, 2_000_000)
-    ]
+    runs += [(m, n, "float64") for m in ("predict", "predict_log_proba", "decision_function") for n in (1, 2_000_000)]
     return {str(run): partial(one, *run) for run in runs}
 
 
@@ -162,11 +136,7 @@ def passes(settings):
         X, y, _ = case.data()
         fits = [GDLogisticRegression(alpha=0.1, stop="iter", max_iter=count) for count in (1, 41)]
         row = race(
-            case.name,
-            partial(fits[1].fit, X, y),
-            "X @ w",
-            partial(np.matmul, X, np.ones(X.shape[1], X.dtype)),
-            10,
+            case.name, partial(fits[1].fit, X, y), "X @ w", partial(np.matmul, X, np.ones(X.shape[1], X.dtype)), 10
         )
         row.seconds = (row.seconds - best_time(partial(fits[0].fit, X, y))) / 40
         return row
@@ -184,12 +154,8 @@ def passes(settings):
 def map_feature(settings):
     def one(n, d, degree, order):
         X = dense_data(n, d)[0]
-        calls = (
-            partial(kind(degree, order=order).fit_transform, X) for kind in (MapFeature, PolynomialFeatures)
-        )
-        return race(
-            f"{n:,}×{d}, degree {degree}, order {order}", next(calls), "PolynomialFeatures", next(calls)
-        )
+        calls = (partial(kind(degree, order=order).fit_transform, X) for kind in (MapFeature, PolynomialFeatures))
+        return race(f"{n:,}×{d}, degree {degree}, order {order}", next(calls), "PolynomialFeatures", next(calls))
 
     runs = [
         (118, 2, 6, "C"),
@@ -212,9 +178,7 @@ def _tight_enough(make, X, y, least, reg_lambda):
 def _solvers(X, y, reg_lambda):
     least = GDLogisticRegression(reg_lambda=reg_lambda).fit(X, y).loss_
     names = ["lbfgs", "newton-cg"] + ["newton-cholesky"] * (X.shape[1] < 1000)
-    makers = {
-        name: partial(LogisticRegression, C=1 / reg_lambda, solver=name, max_iter=1000) for name in names
-    }
+    makers = {name: partial(LogisticRegression, C=1 / reg_lambda, solver=name, max_iter=1000) for name in names}
     return {name: _tight_enough(make, X, y, least, reg_lambda) for name, make in makers.items()}
 
 
@@ -227,9 +191,7 @@ def searches(settings):
 
         def search(terms, model, values):
             pipeline = Pipeline([("scale", StandardScaler()), ("terms", terms), ("model", model)])
-            return partial(
-                _quietly, GridSearchCV(pipeline, values, scoring="neg_log_loss", n_jobs=n_jobs).fit, X, y
-            )
+            return partial(_quietly, GridSearchCV(pipeline, values, scoring="neg_log_loss", n_jobs=n_jobs).fit, X, y)
 
         tolerances = _solvers(MapFeature(2).fit_transform(StandardScaler().fit_transform(X)), y, 1.0)
         peers = {
@@ -299,14 +261,10 @@ def reports(settings):
             ax.legend()
 
         ours = partial(drawn, lambda ax: plot.plot_decision_boundary(model, X, y, ax=ax))
-        return race(
-            "plot_decision_boundary, 1,000 points", ours, "DecisionBoundaryDisplay", partial(drawn, theirs)
-        )
+        return race("plot_decision_boundary, 1,000 points", ours, "DecisionBoundaryDisplay", partial(drawn, theirs))
 
     def curve():
-        model = GDLogisticRegression(
-            alpha=0.05, batch_size=1, stop="iter", max_iter=100_000, iter_unit="update"
-        )
+        model = GDLogisticRegression(alpha=0.05, batch_size=1, stop="iter", max_iter=100_000, iter_unit="update")
         model.fit(*dense_data(100, 2))
         ours = partial(drawn, lambda ax: plot.plot_loss_curve(model, ax=ax))
         return race(

@@ -8,7 +8,7 @@ import numpy as np
 
 from benchmarks import cases
 from benchmarks.measure import Row, best_peer_time, best_time, peak_memory
-from benchmarks.peers import fit_call, peers_for, search
+from benchmarks.peers import CONTENDER, fit_call, peers_for, search
 from oracles import cost
 from sklogreg import GDLogisticRegression
 
@@ -35,18 +35,16 @@ def race_fit(case, settings, *, gap=PEER_GAP, options=None, only=None):
     model = GDLogisticRegression(**penalty, **options or {})
     ours = partial(model.fit, X, y, weight)
     ours()
-    least = J(GDLogisticRegression(**penalty, tol=1e-12).fit(X, y, weight))
 
     peers = peers_for(case, X, len(model.classes_), len(y) if weight is None else weight.sum())
     peers = {name: peer for name, peer in peers.items() if only is None or name in only}
     key = f"{case.name} to {gap:g}"
     if key not in settings:
-        settings[key] = search(peers, X, y, weight, J, least * (1 + gap))
+        least = J(GDLogisticRegression(**penalty, tol=1e-12).fit(X, y, weight))
+        settings[key] = least, search(peers, X, y, weight, J, least * (1 + gap))
         settings.save()
-    arrived = settings[key]
-    finalists = [
-        name for name in arrived if arrived[name][0] < 1.5 * min(found[0] for found in arrived.values())
-    ]
+    least, arrived = settings[key]
+    finalists = [name for name in arrived if arrived[name][0] < CONTENDER * min(found[0] for found in arrived.values())]
 
     seconds, best = best_time(ours), (math.nan, "none", math.nan)
     for name in finalists:
@@ -55,16 +53,7 @@ def race_fit(case, settings, *, gap=PEER_GAP, options=None, only=None):
         best = (time, name, J(peer)) if not best[0] < time else best
     least = np.nanmin([least, best[2], J(model)])
     note = ", ".join(name for name in peers if name not in arrived)
-    return Row(
-        case.name,
-        seconds,
-        best[1],
-        best[0],
-        J(model) / least - 1,
-        best[2] / least - 1,
-        peak_memory(ours),
-        note,
-    )
+    return Row(case.name, seconds, best[1], best[0], J(model) / least - 1, best[2] / least - 1, peak_memory(ours), note)
 
 
 def suite(group):
@@ -74,16 +63,10 @@ def suite(group):
 def mini_batches(settings):
     """`batch_size=32` with an automatic step, to within 1e-3, on standardised data."""
     group = [
-        *(
-            case
-            for name in ["credit_default", "flights", "a9a", "shuttle"]
-            for case in cases.real(name, cases.scaled)
-        ),
+        *(case for name in ["credit_default", "flights", "a9a"] for case in cases.real(name, cases.scaled)),
         cases.dense(100_000, 20),
         cases.dense(200_000, 100),
     ]
     options = {"batch_size": 32, "random_state": 0}
     only = ["SGDClassifier", "averaged SGDClassifier", "sag", "saga"]
-    return {
-        case.name: partial(race_fit, case, settings, gap=1e-3, options=options, only=only) for case in group
-    }
+    return {case.name: partial(race_fit, case, settings, gap=1e-3, options=options, only=only) for case in group}

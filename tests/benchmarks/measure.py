@@ -33,9 +33,7 @@ def best_time(call, runs=5):
     """The best of several runs: up to ten times as many for quick calls, and fewer for slow ones."""
     time.sleep(0.05)  # Let the other side's idle threads stop spinning.
     times = []
-    while (
-        not times or (len(times) < runs and sum(times) < 1.5) or (len(times) < 10 * runs and sum(times) < 0.1)
-    ):
+    while not times or (len(times) < runs and sum(times) < 1.5) or (len(times) < 10 * runs and sum(times) < 0.1):
         times.append(timed(call)[0])
     return min(times)
 

@@ -2,18 +2,22 @@
 
 import importlib.util
 import math
+import signal
 import warnings
 from functools import partial
 
 import numpy as np
 import scipy.sparse as sp
 from sklearn.linear_model import LogisticRegression, SGDClassifier
+from threadpoolctl import threadpool_limits
 
-from benchmarks.measure import best_peer_time, timed
+from benchmarks.measure import timed
 
 TOLERANCES = [10.0 ** (-k / 2) for k in range(2, 29)]
 #: A peer that has not arrived after this long is listed as never getting there.
-PATIENCE = 60.0
+PATIENCE = 25.0
+#: Settings are found on one thread. Peers within this factor of the quickest then enter the race.
+CONTENDER = 2.2
 
 
 def _installed(module):
@@ -24,9 +28,7 @@ def _scikit_learn(kind, solver, case, tol, max_iter):
     C = 1 / case.reg_lambda if case.reg_lambda else np.inf
     # liblinear penalises the intercept. A large scaling makes that negligible.
     extra = {"intercept_scaling": 100.0} if solver == "liblinear" else {}
-    return kind(
-        solver=solver, C=C, l1_ratio=case.l1_ratio, tol=tol, max_iter=max_iter, random_state=0, **extra
-    )
+    return kind(solver=solver, C=C, l1_ratio=case.l1_ratio, tol=tol, max_iter=max_iter, random_state=0, **extra)
 
 
 def _glum(solver, case, m, tol, max_iter):
@@ -39,9 +41,7 @@ def _glum(solver, case, m, tol, max_iter):
 def _skglm(case, m, tol, max_iter):
     from skglm import SparseLogisticRegression
 
-    return SparseLogisticRegression(
-        alpha=case.reg_lambda / m, l1_ratio=case.l1_ratio, tol=tol, max_iter=max_iter
-    )
+    return SparseLogisticRegression(alpha=case.reg_lambda / m, l1_ratio=case.l1_ratio, tol=tol, max_iter=max_iter)
 
 
 def sgd(case, m, tol, max_iter, **settings):
@@ -60,9 +60,7 @@ def peers_for(case, X, n_classes, m):
     if _installed("sklearnex") and not case.l1_ratio:
         from sklearnex.linear_model import LogisticRegression as Accelerated
 
-        peers |= {
-            f"intelex {s}": partial(_scikit_learn, Accelerated, s, case) for s in ["lbfgs", "newton-cg"]
-        }
+        peers |= {f"intelex {s}": partial(_scikit_learn, Accelerated, s, case) for s in ["lbfgs", "newton-cg"]}
     if binary and case.l1_ratio and _installed("skglm"):
         peers["skglm"] = partial(_skglm, case, m)
     if binary and _installed("glum") and (small or (case.l1_ratio and X.shape[1] <= 10_000)):
@@ -71,9 +69,7 @@ def peers_for(case, X, n_classes, m):
         peers[solver] = partial(_scikit_learn, LogisticRegression, solver, case)
     if binary and case.reg_lambda:
         peers["SGDClassifier"] = partial(sgd, case, m)
-        peers["averaged SGDClassifier"] = partial(
-            sgd, case, m, average=True, learning_rate="constant", eta0=0.005
-        )
+        peers["averaged SGDClassifier"] = partial(sgd, case, m, average=True, learning_rate="constant", eta0=0.005)
     return peers
 
 
@@ -91,25 +87,41 @@ def fit_call(name, X, y, weight):
     return fit
 
 
-def _tune(make, fit, J, target, budget):
+def _within(seconds, call):
+    """The call's time and result, or infinity and None if an alarm ends it first. Compiled code ignores alarms."""
+
+    def give_up(*_):
+        raise TimeoutError
+
+    signal.signal(signal.SIGALRM, give_up)
+    signal.setitimer(signal.ITIMER_REAL, seconds)
+    try:
+        return timed(call)
+    except (TimeoutError, SystemError):  # The second is how an alarm comes out of skglm's kernels.
+        return math.inf, None
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+
+
+def _tune(make, fit, J, target, budget, max_iter):
     """The loosest `tol` that reaches `target`, as (seconds, tol, max_iter), or None if a fit outlasts `budget`."""
-    max_iter, level, loosest = 2, 0, 0
-    found = None
+    level, loosest, found = 0, 0, None
     while level < len(TOLERANCES):
-        seconds, model = timed(partial(fit, make(TOLERANCES[level], max_iter)))
-        capped = np.max(getattr(model, "n_iter_", 0)) >= max_iter
-        if J(model) <= target:
+        seconds, model = _within(1.2 * budget, partial(fit, make(TOLERANCES[level], max_iter)))
+        if model is not None and J(model) <= target:
             found = min(found or (math.inf,), (seconds, TOLERANCES[level], max_iter))
             # Tolerances are tried in strides, so step back through those passed over.
             if level == loosest:
                 break
             level -= 1
-        elif found or (seconds > budget and max_iter > 2):
+        elif seconds > budget and level > loosest:
+            level -= 1
+        elif found or seconds > budget:
             break
-        elif capped:
+        elif np.max(getattr(model, "n_iter_", 0)) >= max_iter:
             max_iter = math.ceil(max_iter * min(8, max(1.5, 1.3 * budget / seconds)))
         else:
-            loosest, level = level + 1, level + 3
+            loosest, level = level + 1, level + (2 if seconds < budget / 2 else 1)
     return found
 
 
@@ -117,10 +129,13 @@ def search(peers, X, y, weight, J, target):
     """For each peer that gets to `target` in time, its seconds, `tol` and `max_iter`."""
     arrived = {}
     for name, make in peers.items():
-        budget = min([PATIENCE, *(1.5 * found[0] + 0.02 for found in arrived.values())])
+        budget = min([PATIENCE, *(CONTENDER * found[0] + 0.02 for found in arrived.values())])
         fit = fit_call(name, X, y, weight)
-        # A first fit of one iteration compiles and warms up. Few peers could even then hope to be the fastest.
-        hopeless = timed(partial(fit, make(0.1, 1)))[0] > 2 * budget + 1 and name != "skglm"
-        if not hopeless and (found := _tune(make, fit, J, target, budget)):
-            arrived[name] = (best_peer_time(partial(fit, make(*found[1:])), runs=1), *found[1:])
+        if budget < 0.5 or name == "skglm":
+            fit(make(0.1, 1))  # Compile and warm up.
+        # A solver that loops in compiled code is held to the budget by raising `max_iter` gradually.
+        max_iter = 10_000 if name in ("newton-cholesky", "newton-cg", "lbfgs", "glum", "skglm") else 2
+        with threadpool_limits(1):
+            if found := _tune(make, fit, J, target, budget, max_iter):
+                arrived[name] = found
     return arrived
