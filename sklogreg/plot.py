@@ -167,17 +167,18 @@ def plot_decision_boundary(model: Any, X: Data, y: Data, *, shade: bool = False,
     codes, (first, second, scores) = number_among(y, classes), _on_grid(model, X, points, 200)
     axes: Axes = _axes(ax)
     scores = np.dstack([np.zeros_like(first), scores]) if len(classes) == 2 else scores
-    winner, (runner_up, top) = scores.argmax(axis=2), np.moveaxis(np.sort(scores, axis=2)[..., -2:], 2, 0)
+    layers = np.ascontiguousarray(np.moveaxis(scores, 2, 0))
+    winner, top = scores.argmax(axis=2), layers.max(axis=0)
     extent = first[0, 0], first[0, -1], second[0, 0], second[-1, 0]
     if shade:
         from matplotlib.colors import to_rgba_array
 
         image, chance = to_rgba_array(_COLOURS)[winner % len(_COLOURS)], 1 / len(classes)
-        image[..., 3] = 0.4 * (1 / np.exp(scores - top[..., None]).sum(axis=2) - chance).clip(0) / (1 - chance)
+        image[..., 3] = 0.4 * (1 / np.exp(layers - top).sum(axis=0) - chance).clip(0) / (1 - chance)
         axes.imshow(image, extent=extent, origin="lower", aspect="auto", interpolation="bilinear")
     # A class's region ends where its lead over the best of the others is zero. The first class's is implied.
-    for k in np.unique(winner)[1:]:
-        lead = scores[..., k] - np.where(winner == k, runner_up, top)
+    for k in np.flatnonzero(np.bincount(winner.ravel()))[1:]:
+        lead = layers[k] - np.delete(layers, k, axis=0).max(axis=0)
         axes.contour(first, second, lead, levels=[0.0], colors="black", linewidths=1.5)
     axes.set(xlim=extent[:2], ylim=extent[2:])
     _scatter(axes, X, points, y, classes, codes)

@@ -25,7 +25,7 @@ from sklogreg._types import Array, Floats, Integers
 #: Which gradient `descend` records.
 NO_GRADIENT, BATCH_GRADIENT, FULL_GRADIENT = range(3)
 #: Shuffled rows are requested from memory this many steps before they are needed.
-_LOOKAHEAD = 8
+_LOOKAHEAD = 20
 
 
 def _dense_extent(X: Array, i: int) -> Span:
@@ -51,9 +51,10 @@ def _dense_request(X: Array, i: int, later: int) -> None:
 
 def _sparse_request(X: Any, i: int, later: int) -> None:
     prefetch(X[2], later)
-    for p in range(0, 32, 8):
-        prefetch(X[0], X[2][i] + p)
-        prefetch(X[1], X[2][i] + p)
+    start, stop = extent(X, i)
+    for p in range(start, lesser(stop, start + 64) + 7, 8):
+        prefetch(X[0], p)
+        prefetch(X[1], p)
 
 
 #: Where a row's values lie.
@@ -66,11 +67,11 @@ _request = by_format(dense=_dense_request, sparse=_sparse_request)
 def _dot(X: Any, shift: Floats, i: int, W: Floats, Z: Floats, t: int) -> None:
     start, stop = _extent(X, i)
     if W.ndim == 1:
-        s = 0.0
+        s = other = 0.0
         for p in range(start, stop):
             j, x = _entry(X, shift, start, p)
-            s += x * peek(W, j)
-        poke(Z, t, s)
+            s, other = other + x * peek(W, j), s  # Two sums in turn, so that neither waits for the last addition.
+        poke(Z, t, s + other)
     else:
         for k in range(0, W.shape[1], 4):
             lanes = zeros(4)

@@ -36,7 +36,7 @@ def expand(X: Array, degree: int, interaction_only: bool, bias: bool, n_out: int
         if out.flags.c_contiguous:
             kernel, terms = monomials.expand_rows, np.ones(n_terms, X.dtype)
         else:
-            length = min(max(2**16 // n_terms, 8), 1024, len(X))
+            length = min(max(2**19 // n_terms, 8), 2048, len(X))
             kernel, terms = monomials.expand_columns, np.ones((n_terms, length), X.dtype)
         return not kernel(X, out, runs, rows, n_terms - n_out + bias, bias, terms)
 

@@ -153,7 +153,7 @@ def _descent_by_rows(objective: Objective, theta: Floats, pace: Pace, settings: 
             return point.theta, point.loss, float(_norms(objective, before, gradient[None])[0])
         return point.theta, point.loss, objective.gradient_norm(point) if record else math.inf
 
-    loss = objective.value(theta)
+    loss = objective.value(theta) if theta.any() else math.log(objective.rows.n_classes)
     pace.end_epoch(loss)
     yield Iterate(theta, loss, math.inf)
     cost = 3 * objective.rows.cost + 10 * W.size

@@ -55,13 +55,13 @@ def gradient_rule(tol: float) -> Rule:
     return lambda history: "grad" if history.last.gradient_norm < tol else None
 
 
-def gap_rule(tol: float, minimum: Callable[[Floats], float], patience: int) -> Rule:
+def gap_rule(tol: float, minimum: Callable[[Iterate], float], patience: int) -> Rule:
     """Stop within ``tol`` of the minimum, or once J has long set no new low."""
     lowest, when = math.inf, 0
 
     def rule(history: History) -> str | None:
         nonlocal lowest, when
-        if history.last.loss <= (1 + tol) * minimum(history.last.theta):
+        if history.last.loss <= (1 + tol) * minimum(history.last):
             return "gap"
         if history.last.loss < lowest:
             lowest, when = history.last.loss, history.n_iter

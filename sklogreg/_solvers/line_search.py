@@ -12,7 +12,9 @@ from sklogreg._types import Floats
 #: Armijo's constant: the share of the predicted fall that a step must deliver.
 _SUFFICIENT = 1e-4
 #: Changes of J below this share of it are rounding.
-ROUNDING = 1e-13
+_ROUNDING = 1e-13
+#: After this many steps that change J by only rounding, no more digits are to be had.
+FLAT_STEPS = 3
 #: Nearly dependent columns have large coefficients that cancel, and J is then uncertain by up to this share.
 _NOISE = 1e-10
 _MOST_TRIALS = 20
@@ -22,6 +24,11 @@ class _Probe(NamedTuple):
     length: float
     loss: float
     slope: float
+
+
+def is_flat(old: Point, new: Point) -> bool:
+    """Whether a step lowered J by no more than rounding."""
+    return old.loss - new.loss <= _ROUNDING * new.loss
 
 
 def line_search(
@@ -60,7 +67,7 @@ def line_search(
             # After an overshoot, go on until J flattens. Often a row with almost no curvature stands like a wall
             # across the step, and the next step can avoid it only from close by.
             if long is not None:
-                done = probe.slope > 0.8 * slope or unclear or (objective.l1 and passes > 3)
+                done = probe.slope > 0.8 * slope or unclear or bool(objective.l1 and (project or passes > 3))
             else:
                 done = probe.slope > 0.25 * slope or not extend or passes >= 4
             if done:
@@ -69,7 +76,8 @@ def line_search(
             return best, passes
         else:
             long = probe
-        length = 2 * length if long is None else _between(short, long)
+        # A projected path bends, so slopes along the straight step say little about it.
+        length = 2 * length if long is None else length / 4 if project else _between(short, long)
     return best, _MOST_TRIALS
 
 

@@ -8,11 +8,12 @@ import numpy as np
 
 from sklogreg._objective import Objective, Point
 from sklogreg._solvers import costs
+from sklogreg._solvers.curvature import Curvature
 from sklogreg._solvers.newton_cg import newton_cg
 from sklogreg._solvers.preconditioners import balance
-from sklogreg._solvers.protocol import EXHAUSTIVE, Accuracy, Iterate, Method, Verdict
+from sklogreg._solvers.protocol import EXHAUSTIVE, Accuracy, Iterate, Method, Verdict, report
 from sklogreg._solvers.proximal import proximal_newton
-from sklogreg._solvers.quasi_newton import Curvature, quasi_newton
+from sklogreg._solvers.quasi_newton import quasi_newton
 from sklogreg._types import Floats
 
 #: The gap that a default fit promises.
@@ -78,12 +79,9 @@ def newton(
 ) -> Method:
     """Minimise J from ``start``. The first iteration replaces a start that is no better than zero."""
 
-    def report(point: Point) -> Iterate:
-        return Iterate(point.theta, point.loss, objective.gradient_norm(point) if norms else math.inf)
-
     at_zero = math.log(objective.rows.n_classes)
     point = objective.evaluate(start if objective.l1 else balance(start)) if start.any() else None
-    yield Iterate(start, at_zero, math.inf) if point is None else report(point)
+    yield Iterate(start, at_zero, math.inf) if point is None else report(objective, point, norms)
     unreported = point is None or not point.loss < at_zero
     if point is None or unreported:
         point = first_guess(objective, curvature)
@@ -93,22 +91,21 @@ def newton(
             point = next(run)
         except StopIteration as end:
             if unreported:
-                yield report(point)
+                yield report(objective, point, norms)
             verdict: Verdict = end.value
             return verdict
         unreported = False
-        yield report(point)
+        yield report(objective, point, norms)
 
 
 def minimise(
-    objective: Objective, start: Floats, accuracy: Accuracy, curvature: Curvature | None = None
-) -> tuple[Iterate, Verdict]:
+    objective: Objective, point: Point, accuracy: Accuracy, curvature: Curvature, max_iter: int = 1000
+) -> tuple[Point, Verdict]:
     """Run to the end, for callers that want only the answer."""
-    run = newton(objective, start, accuracy, curvature or Curvature())
-    last = next(run)
+    run = steps(objective, point, accuracy, curvature)
     try:
-        for _ in range(1000):
-            last = next(run)
+        for _ in range(max_iter + 1):
+            point = next(run)
     except StopIteration as end:
-        return last, end.value
-    return last, Verdict("max_iter")
+        return point, end.value
+    return point, Verdict("max_iter")

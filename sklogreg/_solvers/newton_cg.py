@@ -10,7 +10,7 @@ import numpy as np
 from scipy.linalg.blas import daxpy, ddot
 
 from sklogreg._objective import Objective, Operator, Point
-from sklogreg._solvers.line_search import ROUNDING, line_search
+from sklogreg._solvers.line_search import FLAT_STEPS, is_flat, line_search
 from sklogreg._solvers.preconditioners import Diagonal
 from sklogreg._solvers.protocol import SETTLED, Accuracy, Verdict
 from sklogreg._solvers.separation import complete_separation, partial_separation
@@ -58,7 +58,7 @@ def newton_cg(objective: Objective, point: Point, accuracy: Accuracy) -> Generat
         bound = model.bound(point.gradient) / point.loss if point.loss else 0.0
         if separated := complete_separation(objective, point):
             return separated
-        if settled and bound <= (accuracy.required if flat >= 3 else accuracy.wanted):
+        if settled and bound <= (accuracy.required if flat >= FLAT_STEPS else accuracy.wanted):
             return Verdict("optimum")
         if model.point is not point:
             model = Diagonal(objective, point)
@@ -76,8 +76,8 @@ def newton_cg(objective: Objective, point: Point, accuracy: Accuracy) -> Generat
             return Verdict("separation")
 
         new, _ = line_search(objective, point, step, slope, extend=True)
-        if new is None or flat >= 30:
+        if new is None or flat >= 10 * FLAT_STEPS:
             return Verdict("optimum" if settled and bound <= accuracy.required else "stalled")
-        flat = flat + 1 if settled and point.loss - new.loss <= ROUNDING * new.loss else 0
+        flat = flat + 1 if settled and is_flat(point, new) else 0
         point = new
         yield point

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from sklogreg._objective import Objective
-from sklogreg._solvers.newton import accuracy_for, first_guess, intercepts_only, steps
-from sklogreg._solvers.quasi_newton import Curvature
+from sklogreg._solvers.curvature import Curvature
+from sklogreg._solvers.newton import accuracy_for, first_guess, intercepts_only, minimise
 from sklogreg._types import Floats
 
 
@@ -34,11 +34,6 @@ def walk(
     for reg_lambda in reg_lambdas.tolist():
         current = objective.penalised(reg_lambda, l1_ratio)
         point = first_guess(current, curvature) if point is None else current.adopt(point, previous)
-        run, reason = steps(current, point, accuracy_for(current, gap), curvature), "max_iter"
-        try:
-            for _ in range(max_iter + 1):
-                point = next(run)
-        except StopIteration as end:
-            reason = end.value.reason
+        point, verdict = minimise(current, point, accuracy_for(current, gap), curvature, max_iter)
         previous = current
-        yield current.uncentre(point.theta), reason == "optimum"
+        yield current.uncentre(point.theta), verdict.reason == "optimum"

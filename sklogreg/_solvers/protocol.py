@@ -1,8 +1,10 @@
 """What passes between a method and the driver."""
 
+import math
 from collections.abc import Generator
 from typing import NamedTuple
 
+from sklogreg._objective import Objective, Point
 from sklogreg._types import Floats
 
 #: Methods that only estimate the gap aim this far below the one asked for.
@@ -19,6 +21,8 @@ class Iterate(NamedTuple):
     loss: float
     #: The norm that ``stop="grad"`` tests. It is infinite under the other rules, which do not need it.
     gradient_norm: float
+    #: The same state with its gradient, from a method that works on the centred columns.
+    point: Point | None = None
 
 
 class Verdict(NamedTuple):
@@ -40,5 +44,11 @@ class Accuracy(NamedTuple):
 
 #: For a caller that ends the run itself, long before this.
 EXHAUSTIVE = Accuracy(1e-15, 1e-15)
+
+
+def report(objective: Objective, point: Point, norms: bool) -> Iterate:
+    """A point as the driver takes it."""
+    return Iterate(point.theta, point.loss, objective.gradient_norm(point) if norms else math.inf, point)
+
 
 Method = Generator[Iterate, None, Verdict]

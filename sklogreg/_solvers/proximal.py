@@ -7,96 +7,39 @@ regression" (2012). When the working set is too large for its Hessian, the step 
 
 import math
 from collections.abc import Callable, Generator
+from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import lapack
 
-from sklogreg._kernels import algebra
 from sklogreg._objective import Objective, Point
 from sklogreg._solvers import costs
-from sklogreg._solvers.line_search import ROUNDING, line_search
-from sklogreg._solvers.newton_cg import conjugate_gradients
+from sklogreg._solvers.curvature import STALE
+from sklogreg._solvers.lasso import orthant_step, recentre, solve_lasso
+from sklogreg._solvers.line_search import FLAT_STEPS, is_flat, line_search
 from sklogreg._solvers.preconditioners import Diagonal, invert
 from sklogreg._solvers.protocol import SAFETY, SETTLED, Accuracy, Verdict
 from sklogreg._types import Floats, Integers
 
 #: The working set takes in at least this many new columns, and otherwise half as many as it has.
-_FEWEST_NEW = 100
-_MOST_ROUNDS = 30
-#: Past this many passes for a Hessian, Newton-CG is quicker. Dense columns tend to correlate, which slows it.
-_DEAREST_SPARSE_MODEL, _DEAREST_DENSE_MODEL = 5, 40
-#: Far from the minimum, coordinate descent alone will do once a sweep adds less than this share to its gain.
-_ROUGH = 1e-3
+_FEWEST_NEW = 150
+#: Past this many passes for a Hessian, Newton-CG is quicker. That is sooner on text, whose columns correlate little.
+_DEAREST_MODEL, _DEAREST_TEXT_MODEL = 40, 5
+#: A Hessian that takes fewer nanoseconds than this is always worth its certainty.
+_CHEAP_MODEL = 1e6
+#: Newton-CG that has not finished in this many steps has met correlated columns after all.
+_MOST_WITHOUT = 15
+#: While steps gain more than this share of J, directions with almost no curvature would draw wild ones.
+_DAMPED_ABOVE = 0.01
 
 
-def recentre(theta: Floats, l1: float, l2: float) -> Floats:
-    """Shift each row of a softmax's θ to where its penalty is least, which changes no probability."""
-    width = theta.shape[1]
-    if width == 1:
-        return theta
-    # The penalty's slope in the shift is zero between two coefficients, or jumps past zero at one of them. So the
-    # best shift is the median of the coefficients and of the places where each piece's slope would vanish.
-    means = theta.mean(axis=1, keepdims=True)
-    vanishing = means + np.arange(width, -width - 1, -2) * (l1 / max(l2 * width, 1e-200))
-    if not l2 and width % 2 == 0:
-        vanishing[:, width // 2] = 0.0  # Any shift between the middle two will do, so take the least.
-    shift = np.sort(np.hstack([theta, vanishing]), axis=1)[:, width]
-    shift[-1] = means[-1, 0]
-    return theta - shift[:, None]  # type: ignore[no-any-return]
+class _Proposal(NamedTuple):
+    """A step, with J's slope along it and an estimate of the gap, which only some steps can vouch for."""
 
-
-def solve_lasso(
-    H: Floats, g: Floats, start: Floats, l1: Floats, enough: float, tidy: Callable[[Floats], Floats] | None
-) -> tuple[Floats, float, bool]:
-    """Minimise g·d + d·H·d/2 + Σ l1·|start + d|. Return start + d, how much lower it is, and if that is exact.
-
-    Coordinate descent finds which entries are zero, but crawls on correlated columns. So it alternates with an
-    exact solve for the others. ``tidy`` is a further step that cannot make things worse.
-    """
-
-    def value(x: Floats, slope: Floats) -> float:
-        return float((g + slope) @ (x - start) / 2 + l1 @ (np.abs(x) - np.abs(start)))
-
-    x, slope, exact = start.copy(), g.copy(), False
-    best = 0.0
-    for _ in range(_MOST_ROUNDS):
-        # An exact solve costs about as much as this many sweeps.
-        sweeps = 2 if exact else 10 + int(np.count_nonzero(x)) // 20
-        gain = algebra.coordinate_descent(H, x, slope, l1, sweeps, 1e-3 * enough, _ROUGH / 10)
-        previous, best = best, value(x, slope)
-        if exact and previous - best <= max(-1e-4 * best, 1e-6 * enough):
-            return x, -best, True
-        if gain < -_ROUGH * best and -best > 1e3 * enough:
-            break
-        if tidy is not None:
-            x = tidy(x)
-            slope = g + H @ (x - start)
-            best = value(x, slope)
-        used = np.flatnonzero((x != 0) | (l1 == 0))
-        step = np.zeros_like(x)
-        step[used] = -_solve_nearly_singular(H[used][:, used], slope[used] + l1[used] * np.sign(x[used]))
-        crossing = np.flatnonzero((x * (x + step) < 0) & (l1 > 0))
-        lengths, exact = -x[crossing] / step[crossing], not len(crossing)
-        # Try the whole step with every crossing stopped at zero, then shorter ones down to the first crossing.
-        for length in (1.0,) if exact else (1.0, *np.sort(lengths)[[len(lengths) // 2, len(lengths) // 8, 0]]):
-            trial = x + length * step
-            trial[crossing[lengths <= length]] = 0.0
-            trial_slope = g + H @ (trial - start)
-            if value(trial, trial_slope) <= best:
-                x, slope, best = trial, trial_slope, value(trial, trial_slope)
-                break
-    return x, -best, False
-
-
-def _solve_nearly_singular(H: Floats, g: Floats) -> Floats:
-    """H⁻¹·g, with the least ridge that lets Cholesky through. H is overwritten."""
-    diagonal = H.diagonal().copy()
-    for ridge in (1e-14, 1e-11, 1e-8, 1e-4):
-        np.fill_diagonal(H, np.where(diagonal > 0, diagonal * (1 + ridge), 1e300))
-        factor, failed = lapack.dpotrf(H.T)
-        if not failed and len(g):
-            return np.asarray(lapack.dpotrs(factor, g)[0])
-    return np.zeros_like(g)
+    step: Floats
+    slope: float
+    gap: float
+    trusted: bool
+    project: Callable[[Floats], Floats] | None = None
 
 
 def _working_set(objective: Objective, point: Point, excess: Floats) -> tuple[Integers, bool]:
@@ -117,7 +60,7 @@ class _Model:
     """The Hessian over some columns, kept in step with the gradient by BFGS updates until it is replaced."""
 
     def __init__(self, objective: Objective, point: Point, columns: Integers, plan: costs.Plan, damping: float) -> None:
-        self.point, self.plan, self.columns, self.age = point, plan, columns, 0
+        self.point, self.plan, self.age = point, plan, 0
         self.rows = np.append(columns, objective.rows.n_features)
         width = objective.shape[1]
         self.matrix = np.ascontiguousarray(plan.source.hessian(point.theta, columns, plan.n_terms))
@@ -126,11 +69,19 @@ class _Model:
         diagonal = self.matrix.ravel()[:: len(self.matrix) + 1]
         usual = np.outer(objective.survey.mean_square[self.rows], diagonal[-width:]).ravel()
         # A sample may miss a rare column altogether, and coordinate descent would then never move it.
+        self.guessed = not plan.exact and bool(((diagonal <= 0) & (usual > 0)).any())
         diagonal += usual * np.where(diagonal > 0, damping, 1e-30 if plan.exact else 0.1)
         self.damped = damping > 0
         if not objective.free[-1]:
             self.matrix[-width:] = self.matrix[:, -width:] = 0.0
         self.l1, self.strengths = np.where(penalised, objective.l1, 0.0), (objective.l1, objective.l2)
+
+    def serves(self, point: Point, columns: Integers, damping: float) -> bool:
+        """Whether to keep this model for another step."""
+        outdated = self.point.loss > (1 + STALE) * point.loss and self.age >= self.plan.cost / 4 - 0.5
+        covered = np.zeros(len(point.theta), dtype=bool)
+        covered[self.rows] = True
+        return not outdated and (damping > 0 or not self.damped) and bool(covered[columns].all())
 
     def step(self, point: Point, enough: float) -> tuple[Floats, float, bool]:
         theta, gradient = point.theta[self.rows], point.gradient[self.rows].ravel()
@@ -139,7 +90,7 @@ class _Model:
             return recentre(x.reshape(theta.shape), *self.strengths).ravel()
 
         solution, fall, exact = solve_lasso(
-            self.matrix, gradient, theta.ravel(), self.l1, enough, tidy if theta.shape[1] > 1 else None
+            self.matrix, gradient, theta.ravel(), self.l1, point.loss, enough, tidy if theta.shape[1] > 1 else None
         )
         step = np.zeros(point.theta.shape)
         step[self.rows] = tidy(solution).reshape(theta.shape) - theta
@@ -153,98 +104,92 @@ class _Model:
             self.matrix += both.T @ (both * [[1], [-1]])
 
 
-def _orthant_step(model: Diagonal, excess: Floats, enough: float) -> tuple[Floats, Floats]:
-    """A Newton-CG step for the coefficients that may move, and the sign that each must keep."""
-    objective, point, theta = model.objective, model.point, model.point.theta
-    signs = np.where(theta == 0, -np.sign(excess), np.sign(theta))
-    signs[-1] = 0.0
-    # One that its own gradient would take to zero simply goes there. In the solve it could block the others.
-    leaving = (theta * excess > 0) & (np.abs(theta) * (model.variance + objective.l2) <= np.abs(excess)) & (signs != 0)
-    moving = (signs != 0) & ~leaving
-    moving[-1] = objective.free[-1]
-    # Dependent columns make the Hessian singular here. Damping that fades with the gradient keeps steps short.
-    damping = model.variance * min(0.3, 0.1 * math.sqrt(np.vdot(excess, model.solve(excess)) / point.loss))
+def _without_hessian(objective: Objective, point: Point, excess: Floats, accuracy: Accuracy) -> _Proposal:
+    diagonal = Diagonal(objective, point)
+    # CG can miss a weak direction. One could hide only behind a gradient that is large against the penalty.
+    trusted = (
+        np.abs(excess[:-1]).max() <= 1e-3 * objective.l1 or diagonal.bound(excess) <= accuracy.required * point.loss
+    )
+    step, signs = orthant_step(diagonal, excess, SAFETY * accuracy.wanted * point.loss)
+    slope = float(np.vdot(excess, step))
 
-    def product(v: Floats) -> Floats:
-        return np.asarray((model.product(v) + damping * v) * moving)
+    def project(theta: Floats) -> Floats:
+        return recentre(np.where(theta * signs < 0, 0.0, theta), objective.l1, objective.l2)
 
-    model.inverse *= moving
-    step = conjugate_gradients(model, product, model.solve, excess * moving, point.loss, enough) - theta * leaving
-    # Those that the step takes past zero stop there, and the others make up for it.
-    for _ in range(2):
-        crossing = (theta + step) * signs < 0
-        stopped = np.where(crossing, -theta, step)
-        if np.vdot((step - stopped) ** 2, model.variance) <= -0.05 * np.vdot(excess, step):
-            break
-        moving &= ~crossing
-        model.inverse *= moving
-        stopped += conjugate_gradients(
-            model, product, model.solve, excess * moving + product(stopped), point.loss, enough
-        )
-        step = stopped if np.vdot(excess, stopped) < 0 else step
-    return step, signs
+    # These steps stop short, so their estimate of the gap is taken ten times over.
+    return _Proposal(step, slope, -5 * slope, bool(trusted), project)
+
+
+def _propose(
+    objective: Objective,
+    point: Point,
+    accuracy: Accuracy,
+    model: _Model | None,
+    level: int,
+    last_gap: float,
+    insist: bool,
+) -> tuple[_Proposal, _Model | None]:
+    """The next step, and the model that it came from: the one given, a new one, or None.
+
+    With ``insist``, a Hessian is used even where Newton-CG should have been quicker.
+    """
+    excess = objective.subgradient(point.theta, point.gradient)
+    columns, complete = _working_set(objective, point, excess)
+    plan = costs.plan(objective, level, len(columns))
+    dearest = _DEAREST_TEXT_MODEL if objective.rows.sparse and objective.shape[0] > 1000 else _DEAREST_MODEL
+    dear = plan.cost > dearest and plan.cost * costs.iteration_cost(objective) > _CHEAP_MODEL
+    if (len(columns) + 1) * objective.shape[1] > costs.LARGEST_FACTOR or (dear and not insist):
+        return _without_hessian(objective, point, excess, accuracy), None
+    damping = min(0.01, last_gap / point.loss / 10) if last_gap > _DAMPED_ABOVE * point.loss else 0.0
+    if model is None or not model.serves(point, columns, damping):
+        model = _Model(objective, point, columns, plan, damping)
+    step, gap, exact = model.step(point, max(SAFETY * accuracy.wanted, 1e-16) * point.loss)
+    solved = exact or abs(gap) < 1e-6 * accuracy.required * point.loss
+    return _Proposal(step, -gap, gap, complete and solved and not model.damped), model
 
 
 def proximal_newton(objective: Objective, point: Point, accuracy: Accuracy) -> Generator[Point, None, Verdict]:
     """Yield each new point until the gap is small enough."""
     model: _Model | None = None
-    level, flat, last_fall, width = costs.SAMPLE, 0, math.inf, objective.shape[1]
-    dearest = _DEAREST_SPARSE_MODEL if objective.rows.sparse and objective.shape[0] > 1000 else _DEAREST_DENSE_MODEL
+    level, flat, last_gap = costs.SAMPLE, 0, math.inf
+    without = 0
     while True:
-        excess = objective.subgradient(point.theta, point.gradient)
-        columns, complete = _working_set(objective, point, excess)
-        allowed, wanted = (SAFETY * gap * point.loss for gap in accuracy)
-        project, plan = None, costs.plan(objective, level, len(columns))
-        if (len(columns) + 1) * width > costs.LARGEST_FACTOR or plan.cost > dearest:
-            model = None
-            diagonal = Diagonal(objective, point)
-            # CG can miss a weak direction. One could hide only behind a gradient that is large against the penalty.
-            complete = np.abs(excess[:-1]).max() <= 1e-3 * objective.l1 or diagonal.bound(excess) <= allowed / SAFETY
-            step, signs = _orthant_step(diagonal, excess, wanted)
-            slope = float(np.vdot(excess, step))
-            # These steps stop short, so their estimate of the gap is given a wide margin.
-            fall = -5 * slope
-
-            def project(theta: Floats, signs: Floats = signs) -> Floats:
-                return recentre(np.where(theta * signs < 0, 0.0, theta), objective.l1, objective.l2)
-
-        else:
-            # Far out, directions with almost no curvature would draw wild steps.
-            damping = min(0.01, last_fall / point.loss / 10) if last_fall > 0.01 * point.loss else 0.0
-            if (
-                model is None
-                or (model.point.loss > 1.02 * point.loss and model.age >= model.plan.cost / 4 - 0.5)
-                or (model.damped and not damping)
-                or not np.isin(columns, model.columns, assume_unique=True).all()
-            ):
-                model = _Model(objective, point, columns, plan, damping)
-            step, fall, exact = model.step(point, max(wanted, 1e-16 * point.loss))
-            slope, complete = -fall, complete and not model.damped and (exact or fall < 1e-6 * allowed)
-
+        proposal, model = _propose(objective, point, accuracy, model, level, last_gap, without > _MOST_WITHOUT)
+        step, slope, gap, trusted, project = proposal
+        without += model is None
         source = model.plan.source if model else objective
         stale = model is not None and model.point is not point
-        confirmed = complete and fall <= allowed and source.movement(point.theta, step, SETTLED) <= SETTLED
+        confirmed = trusted and gap <= SAFETY * accuracy.required * point.loss
+        confirmed = confirmed and source.movement(point.theta, step, SETTLED) <= SETTLED
+        if confirmed and model and model.guessed:
+            model, level = None, costs.EXACT
+            continue
         if confirmed and model and stale and source.movement(point.theta, model.point.theta - point.theta, 1.0) > 1:
             model = None
             continue
-        # A coefficient that the step would set to zero is worth one more iteration.
-        tidy = not ((point.theta + step == 0) & (step != 0)).any()
-        if confirmed and ((fall <= wanted and tidy) or flat >= 3):
-            return Verdict("optimum")
+        if confirmed:
+            # A coefficient that the step would set to zero is worth one more iteration.
+            zeroing = ((point.theta + step == 0) & (step != 0)).any()
+            if (gap <= SAFETY * accuracy.wanted * point.loss and not zeroing) or flat >= FLAT_STEPS:
+                return Verdict("optimum")
 
         new, passes = line_search(objective, point, step, slope, project=project)
-        if new is None or flat > 100:
-            if confirmed or model is None or (not stale and model.plan.exact):
+        if new is None or flat > 30 * FLAT_STEPS:
+            if model is None and not confirmed and without <= _MOST_WITHOUT:
+                without, flat = _MOST_WITHOUT + 1, 0
+                continue
+            if confirmed or model is None or (not stale and not model.damped and model.plan.exact):
                 return Verdict("optimum" if confirmed else "stalled")
-            model, level, flat = None, level if stale else level + 1, 0
+            model, level, flat, last_gap = None, min(level + (not stale), costs.EXACT), 0, 0.0
             continue
         if model is not None:
             model.age += passes
-            if fall > 0.2 * last_fall and model.age >= model.plan.cost / 2:
+            if gap > 0.2 * last_gap and model.age >= model.plan.cost / 2:
+                # Progress is slow. After several passes on this model, blame its sample as well as its age.
                 level = min(level + (passes > 2 or model.age > 3), costs.EXACT)
                 model = None
             elif not model.plan.exact or model.plan.cost > 4:
                 model.learn(point, new)
-        flat = flat + 1 if point.loss - new.loss <= ROUNDING * new.loss else 0
-        point, last_fall = new, fall
+        flat = flat + 1 if is_flat(point, new) else 0
+        point, last_gap = new, gap
         yield point

@@ -9,10 +9,10 @@ import numpy as np
 
 from sklogreg._objective import Objective
 from sklogreg._solvers import advice, driver
+from sklogreg._solvers.curvature import Curvature
 from sklogreg._solvers.descent import Pace, Settings, descent
-from sklogreg._solvers.newton import accuracy_for, minimise, newton
-from sklogreg._solvers.protocol import Accuracy, Verdict
-from sklogreg._solvers.quasi_newton import Curvature
+from sklogreg._solvers.newton import accuracy_for, first_guess, minimise, newton
+from sklogreg._solvers.protocol import Accuracy, Iterate, Verdict
 from sklogreg._solvers.svrg import svrg
 from sklogreg._types import Array, Floats
 
@@ -57,18 +57,21 @@ class Referee:
     That takes a few passes, and no estimate from the descent's own steps is as reliable.
     """
 
-    def __init__(self, objective: Objective, gap: float, centred: bool) -> None:
-        self.objective, self.gap, self.centred = objective, gap, centred
+    def __init__(self, objective: Objective, gap: float) -> None:
+        # Separation shows only close to the bottom.
+        self.objective, self.gap = objective, gap if objective.l1 or objective.l2 else min(gap, 1e-8)
         self.curvature, self.verdict = Curvature(), Verdict("unasked")
         self._minimum: float | None = None
 
-    def __call__(self, theta: Floats) -> float:
+    def __call__(self, reached: Iterate) -> float:
+        """A value that is at most the minimum, and within ``gap`` of it."""
         if self._minimum is None:
             # A fixed-rate descent may be anywhere, but an automatic one is a good start.
-            start = theta if self.centred else np.zeros_like(theta)
-            gap = self.gap if self.objective.l1 or self.objective.l2 else min(self.gap, 1e-8)
-            last, self.verdict = minimise(self.objective, start, Accuracy(max(gap, 1e-9), gap), self.curvature)
-            self._minimum = last.loss / (1 + gap)
+            start = reached.point or first_guess(self.objective, self.curvature)
+            last, self.verdict = minimise(
+                self.objective, start, Accuracy(max(self.gap, 1e-9), self.gap), self.curvature
+            )
+            self._minimum = last.loss / (1 + self.gap)
         return self._minimum
 
 
@@ -121,7 +124,7 @@ def _warning(job: Job, history: driver.History, frame: Objective, referee: Refer
         return None
     if job.is_newton:
         return f"{advice.shortfall(history, None, job.stop)} {advice.automatic_remedy(history, None)}"
-    minimum = referee(history.last.theta)
+    minimum = referee(history.last)
     if reason == "stalled" and not history.above_start and history.last.loss <= (1 + _TOLERABLE_GAP) * minimum:
         return None
     if referee.verdict.reason == "separation" and not history.above_start:
@@ -143,7 +146,7 @@ def solve(
     frame, pace, norms = frame_for(job, objective), job.pace(), job.stop == "grad"
     theta = objective.centre(start) if job.alpha is None else objective.uncentre(objective.centre(start))
     # The referee's error counts towards the gap, so it is kept to a small part of it.
-    referee = Referee(objective, min(job.tol or 1.0, DEFAULT_TOL["auto"]) / 30, centred=job.alpha is None)
+    referee = Referee(objective, min(job.tol or 1.0, DEFAULT_TOL["auto"]) / 30)
     settings = Settings(job.batch_size, job.count_updates, norms, rng if job.shuffle else None)
     if job.is_newton:
         # The cost and gradient rules may ask for more than the promised gap.
@@ -167,6 +170,6 @@ def solve(
     elif job.stop == "iter" and reason == "max_iter":
         history.verdict = Verdict("iter")
     elif job.alpha is None and job.batch_size and reason == "stalled":
-        within = history.last.loss <= (1 + 2 * referee.gap) * referee(history.last.theta)
+        within = history.last.loss <= (1 + 2 * referee.gap) * referee(history.last)
         history.verdict = Verdict("optimum") if within else history.verdict
     return Run(history, frame, referee.curvature, pace, _warning(job, history, frame, referee, names))

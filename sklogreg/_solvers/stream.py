@@ -16,10 +16,10 @@ import numpy as np
 from sklogreg._objective import Objective
 from sklogreg._rows.source import MemoryRows
 from sklogreg._solvers import costs
+from sklogreg._solvers.curvature import Curvature
 from sklogreg._solvers.newton import steps
 from sklogreg._solvers.preconditioners import Factor, balance, invert
 from sklogreg._solvers.protocol import EXHAUSTIVE
-from sklogreg._solvers.quasi_newton import Curvature
 from sklogreg._types import Array, Floats, Integers
 
 #: Up to this many unknowns the whole Hessian is kept: 2.9 MB, and a few milliseconds to factor.
@@ -108,7 +108,7 @@ def learn(
     fit_intercept: bool, names: Array | None,
 ) -> tuple[Floats, float, dict[str, Any]]:  # fmt: skip
     """Take in a chunk after ``seen`` weight of rows. Return θ, the chunk's J before the step, and the new model."""
-    size, width = theta.shape
+    size = len(theta)
     if rows.sparse and memory["centre"] is not None:
         memory = _recentred(memory, theta.shape)
     centre, curvature = memory["centre"], memory["curvature"]

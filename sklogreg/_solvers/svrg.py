@@ -5,6 +5,7 @@ and M is a model of the Hessian there. The noise of such steps fades as θ settl
 Zhang, "Accelerating stochastic gradient descent using predictive variance reduction" (2013).
 """
 
+import itertools
 import math
 from collections.abc import Callable
 
@@ -18,7 +19,7 @@ from sklogreg._rows.block import Block, pad
 from sklogreg._solvers import costs
 from sklogreg._solvers.descent import Settings
 from sklogreg._solvers.preconditioners import Factor, TooDependent, balance, invert
-from sklogreg._solvers.protocol import Iterate, Method, Verdict
+from sklogreg._solvers.protocol import Method, Verdict, report
 from sklogreg._types import Floats, Integers
 
 #: Every step multiplies by M⁻¹, so a full one is used only up to this size, or for batches that cost as much.
@@ -26,7 +27,10 @@ _LARGEST_INVERSE = 512
 #: With an accurate M, η × the number of steps is how many times an epoch divides the error by e. More only
 #: adds noise.
 _MOST_PROGRESS = 12
+#: By this many cuts to a third, the step is too short to matter.
 _MOST_RETRIES = 15
+#: A part of an epoch needs this many rows for each unknown to get anywhere.
+_STAGE_ROWS = 30
 
 #: Takes steps on W for the rows given, with their factors, at a multiple of the natural step.
 Stepper = Callable[[Floats, Integers, Floats, float], None]
@@ -49,7 +53,7 @@ def _arguments(
     )  # fmt: skip
 
 
-def _preconditioned(objective: Objective, batches: Batches, anchor: Point) -> tuple[Stepper, Floats]:
+def _preconditioned(objective: Objective, batches: Batches, anchor: Point, n_steps: int) -> tuple[Stepper, Floats]:
     """Steps with the whole inverse Hessian, and the inverse of its diagonal."""
     plan = costs.plan(objective, costs.SAMPLE, len(objective.columns))
     model = Factor(plan.source, anchor, plan.n_terms)
@@ -58,7 +62,6 @@ def _preconditioned(objective: Objective, batches: Batches, anchor: Point) -> tu
     length = pad(anchor.theta).size
     inverse = np.zeros((length, length))
     inverse[np.ix_(places, places)] = model.inverse()
-    n_steps = len(batches.present) / batches.size
     # The batch's Hessian is M times 1 + noise, and the noise grows with the unknowns for each row.
     natural = min(1 / (1 + 2 * size / batches.size), _MOST_PROGRESS / n_steps)
     diagonal = np.zeros(objective.shape)
@@ -123,13 +126,13 @@ def _draw_epoch(objective: Objective, batches: Batches, inverse: Floats, setting
     return order, np.divide(mass / objective.total_weight, sizes, out=sizes)
 
 
-def _prepare(objective: Objective, batches: Batches, anchor: Point) -> tuple[Stepper, Floats]:
+def _prepare(objective: Objective, batches: Batches, anchor: Point, n_steps: int) -> tuple[Stepper, Floats]:
     size = anchor.theta.size
     batch_cost = objective.rows.cost / objective.rows.n_rows * batches.size
     # The L1 step has a closed form only under a diagonal.
     if not objective.l1 and size <= min(max(_LARGEST_INVERSE, math.sqrt(100 * batch_cost)), costs.LARGEST_FACTOR):
         try:
-            return _preconditioned(objective, batches, anchor)
+            return _preconditioned(objective, batches, anchor, n_steps)
         except TooDependent:
             pass
     return _scaled(objective, batches, anchor)
@@ -139,32 +142,35 @@ def svrg(objective: Objective, theta: Floats, settings: Settings) -> Method:
     """Yield after each epoch, or each update. An epoch that raises J is undone, and run again with less of a step."""
     batches = Batches(objective.rows, settings.batch_size, scratch_rows=2)
 
-    def report(point: Point) -> Iterate:
-        return Iterate(point.theta, point.loss, objective.gradient_norm(point) if settings.norms else math.inf)
-
     def reached(W: Floats) -> Point:
         theta = W.reshape(len(W), -1)[:, : objective.shape[1]].copy()
         return objective.evaluate(theta if objective.l1 else balance(theta))
 
-    anchor, boldness = objective.evaluate(theta), 1.0
-    yield report(anchor)
+    anchor, boldness, n_batches = objective.evaluate(theta), 1.0, -(-len(batches.present) // batches.size)
+    yield report(objective, anchor, settings.norms)
+    # The first anchor is soon left far behind, so on tall data the first epoch takes new ones along the way.
+    early = [n_batches // part for part in (32, 8) if n_batches // part * batches.size > _STAGE_ROWS * theta.size]
     while True:
-        step, inverse = _prepare(objective, batches, anchor)
-        for _ in range(_MOST_RETRIES):
-            order, factor = _draw_epoch(objective, batches, inverse, settings)
-            W, length = pad(anchor.theta).copy(), batches.size if settings.count_updates else len(order)
-            for first in range(0, len(order), length):
-                step(W, order[first : first + length], factor, boldness)
-                point = reached(W)
-                if settings.count_updates:
-                    if not point.loss < 2 * anchor.loss:
-                        break
-                    yield report(point)
-            if point.loss < anchor.loss:
-                break
-            boldness /= 3
-        else:
-            return Verdict("stalled")
-        anchor, boldness = point, min(1.0, 1.5 * boldness)
+        order = factor = None
+        for start, stop in itertools.pairwise([0, *early, n_batches]):
+            step, inverse = _prepare(objective, batches, anchor, stop - start)
+            for attempt in range(_MOST_RETRIES):
+                if order is None or factor is None or (attempt and not start):
+                    order, factor = _draw_epoch(objective, batches, inverse, settings)
+                W, stride = pad(anchor.theta).copy(), 1 if settings.count_updates else stop - start
+                for first in range(start, stop, stride):
+                    step(W, order[first * batches.size : (first + stride) * batches.size], factor, boldness)
+                    point = reached(W)
+                    if settings.count_updates:
+                        if not point.loss < 2 * anchor.loss:
+                            break
+                        yield report(objective, point, settings.norms)
+                if point.loss < anchor.loss:
+                    break
+                boldness /= 3
+            else:
+                return Verdict("stalled")
+            anchor, boldness = point, min(1.0, 1.5 * boldness)
+        early = []
         if not settings.count_updates:
-            yield report(anchor)
+            yield report(objective, anchor, settings.norms)

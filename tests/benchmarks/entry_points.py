@@ -9,7 +9,6 @@ from functools import partial
 
 import numpy as np
 import pandas as pd
-from sklearn.datasets import load_breast_cancer
 from sklearn.linear_model import LogisticRegression, LogisticRegressionCV, SGDClassifier
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import Pipeline
@@ -281,8 +280,7 @@ def reports(settings):
 
 def cold_start(settings):
     """A new process that imports and fits once. The peer is the same with scikit-learn alone."""
-    n_rows, n_columns = load_breast_cancer().data.shape
-    data = f"import numpy; X = numpy.random.default_rng(0).normal(size=({n_rows * 20}, {n_columns})); y = X[:, 0] > X[::-1, 1]"
+    data = "import numpy; X = numpy.random.default_rng(0).normal(size=(20_000, 30)); y = X[:, 0] > X[::-1, 1]"
 
     def process(module, name, cache):
         code = f"{data}; import {module}; {module}.{name}().fit(X, y)"

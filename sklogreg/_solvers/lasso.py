@@ -1,0 +1,121 @@
+"""Minimising a quadratic plus an L1 term: with its matrix, or with only products by it."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+from scipy.linalg import lapack
+
+from sklogreg._kernels import algebra
+from sklogreg._solvers.newton_cg import conjugate_gradients
+from sklogreg._solvers.preconditioners import Diagonal
+from sklogreg._types import Floats
+
+#: A solve that is still unfinished after this many rounds is good enough for one step.
+_MOST_ROUNDS = 30
+#: Coordinate descent alone will do if it has gained this share of J, and a sweep adds less than this share to that.
+_ROUGH = 1e-3
+
+
+def recentre(theta: Floats, l1: float, l2: float) -> Floats:
+    """Shift each row of a softmax's θ to where its penalty is least, which changes no probability."""
+    width = theta.shape[1]
+    if width == 1:
+        return theta
+    # The penalty's slope in the shift is zero between two coefficients, or jumps past zero at one of them. So the
+    # best shift is the median of the coefficients and of the places where each piece's slope would vanish.
+    means = theta.mean(axis=1, keepdims=True)
+    vanishing = means + np.arange(width, -width - 1, -2) * (l1 / max(l2 * width, 1e-200))
+    if not l2 and width % 2 == 0:
+        vanishing[:, width // 2] = 0.0  # Any shift between the middle two will do, so take the least.
+    shift = np.sort(np.hstack([theta, vanishing]), axis=1)[:, width]
+    shift[-1] = means[-1, 0]
+    return theta - shift[:, None]  # type: ignore[no-any-return]
+
+
+def solve_lasso(
+    H: Floats, g: Floats, start: Floats, l1: Floats, loss: float, enough: float, tidy: Callable[[Floats], Floats] | None
+) -> tuple[Floats, float, bool]:
+    """Minimise g·d + d·H·d/2 + Σ l1·|start + d|. Return start + d, how much lower it is, and if that is exact.
+
+    Coordinate descent finds which entries are zero, but crawls on correlated columns. So it alternates with an
+    exact solve for the others. ``tidy`` is a further step that cannot make things worse.
+    """
+
+    def assess(x: Floats) -> tuple[Floats, float]:
+        slope = g + H @ (x - start)
+        return slope, float((g + slope) @ (x - start) / 2 + l1 @ (np.abs(x) - np.abs(start)))
+
+    x, slope, best, exact = start.copy(), g.copy(), 0.0, False
+    for _ in range(_MOST_ROUNDS):
+        # An exact solve costs about as much as this many sweeps.
+        sweeps = 1 if exact else 10 + int(np.count_nonzero(x)) // 20
+        used = x != 0
+        gain = algebra.coordinate_descent(H, x, slope, l1, sweeps, 1e-3 * enough, _ROUGH / 10)
+        x = x if tidy is None else tidy(x)
+        slope, best = assess(x)
+        # Among correlated columns, a newcomer's own gain says little of what it will bring with the others.
+        if exact and (not x[~used].any() or gain <= 1e-12 * enough):
+            return x, -best, True
+        if gain < -_ROUGH * best and -best > _ROUGH * loss:
+            break
+        exact = False
+        while not exact:
+            # Head for the optimum under the present signs. Each time that is blocked, some entries become zero.
+            free, step = np.flatnonzero((x != 0) | (l1 == 0)), np.zeros_like(x)
+            step[free] = -_solve_nearly_singular(H[free][:, free], slope[free] + l1[free] * np.sign(x[free]))
+            crossing = np.flatnonzero((x * (x + step) < 0) & (l1 > 0))
+            lengths, exact = -x[crossing] / step[crossing], not len(crossing)
+            # Going as far as the first crossing is always safe. Further, with crossings stopped at zero, may be.
+            ranked = np.append(np.sort(lengths), 1.0)
+            for rank in sorted({len(lengths), len(lengths) // 2, len(lengths) // 8, 0}, reverse=True):
+                trial = x + ranked[rank] * step
+                trial[crossing[lengths <= ranked[rank]]] = 0.0
+                trial_slope, value = assess(trial)
+                if value <= best or rank == 0:
+                    x, slope, best = trial, trial_slope, value
+                    break
+    return x, -best, False
+
+
+def _solve_nearly_singular(H: Floats, g: Floats) -> Floats:
+    """H⁻¹·g, with the least ridge that lets Cholesky through. H is overwritten."""
+    diagonal = H.diagonal().copy()
+    for ridge in (1e-14, 1e-11, 1e-8, 1e-4):
+        np.fill_diagonal(H, np.where(diagonal > 0, diagonal * (1 + ridge), 1e300))
+        factor, failed = lapack.dpotrf(H.T)
+        if not failed and len(g):
+            return np.asarray(lapack.dpotrs(factor, g)[0])
+    return np.zeros_like(g)
+
+
+def orthant_step(model: Diagonal, excess: Floats, enough: float) -> tuple[Floats, Floats]:
+    """A Newton-CG step for the coefficients that may move, and the sign that each must keep."""
+    objective, point, theta = model.objective, model.point, model.point.theta
+    signs = np.where(theta == 0, -np.sign(excess), np.sign(theta))
+    signs[-1] = 0.0
+    # One that its own gradient would take to zero simply goes there. In the solve it could block the others.
+    leaving = (theta * excess > 0) & (np.abs(theta) * (model.variance + objective.l2) <= np.abs(excess)) & (signs != 0)
+    moving = (signs != 0) & ~leaving
+    moving[-1] = objective.free[-1]
+    # Dependent columns make the Hessian singular here. Damping that fades with the gradient keeps steps short.
+    damping = model.variance * min(0.3, 0.1 * math.sqrt(np.vdot(excess, model.solve(excess)) / point.loss))
+
+    def product(v: Floats) -> Floats:
+        return np.asarray((model.product(v) + damping * v) * moving)
+
+    model.inverse *= moving
+    step = conjugate_gradients(model, product, model.solve, excess * moving, point.loss, enough) - theta * leaving
+    # Those that the step takes past zero stop there, and the others make up for it.
+    for _ in range(2):
+        crossing = (theta + step) * signs < 0
+        stopped = np.where(crossing, -theta, step)
+        if np.vdot((step - stopped) ** 2, model.variance) <= -0.05 * np.vdot(excess, step):
+            break
+        moving &= ~crossing
+        model.inverse *= moving
+        stopped += conjugate_gradients(
+            model, product, model.solve, excess * moving + product(stopped), point.loss, enough
+        )
+        step = stopped if np.vdot(excess, stopped) < 0 else step
+    return step, signs
