@@ -79,7 +79,7 @@ def _scatter(ax: Any, X: Data, points: Floats, y: Data, classes: Array, codes: I
     check_lengths(len(points), len(codes))
     crowded, handles = len(points) > 2000, []
     for k, (label, colour, marker) in enumerate(zip(classes, itertools.cycle(_COLOURS), itertools.cycle(_MARKERS))):
-        look = {"markersize": 2 if crowded else 6, "markeredgecolor": "white", "markeredgewidth": 0 if crowded else 0.5}
+        look = {"markersize": 2 if crowded else 6, "markeredgecolor": "0.15", "markeredgewidth": 0 if crowded else 0.5}
         handles += ax.plot(*points[codes == k].T, linestyle="", color=colour, marker=marker, label=str(label), **look)
     _name_axes(ax, X)
     # Searching for the emptiest corner is slow among many points.
@@ -174,7 +174,7 @@ def plot_decision_boundary(model: Any, X: Data, y: Data, *, shade: bool = False,
         from matplotlib.colors import to_rgba_array
 
         image, chance = to_rgba_array(_COLOURS)[winner % len(_COLOURS)], 1 / len(classes)
-        image[..., 3] = 0.4 * (1 / np.exp(layers - top).sum(axis=0) - chance).clip(0) / (1 - chance)
+        image[..., 3] = 0.3 * (1 / np.exp(layers - top).sum(axis=0) - chance).clip(0) / (1 - chance)
         axes.imshow(image, extent=extent, origin="lower", aspect="auto", interpolation="bilinear")
     # A class's region ends where its lead over the best of the others is zero. The first class's is implied.
     for k in np.flatnonzero(np.bincount(winner.ravel()))[1:]:

@@ -81,3 +81,12 @@ def test_traps(n, trap):
     else:
         X += 1e7
     assert GDLogisticRegression(reg_lambda=1e-9, l1_ratio=1).fit(X, y).loss_ == pytest.approx(least, rel=1e-7)
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_a_column_and_its_multiple_go_to_the_cheaper_one(n_classes):
+    X, y = dense_data(500, 6, n_classes, raw=True)
+    larger = np.column_stack([3 * X[:, :3], X[:, 3:]])
+    both, alone = (GDLogisticRegression(reg_lambda=0.01, l1_ratio=1).fit(x, y) for x in (np.c_[X[:, :3], larger], larger))
+    assert not both.coef_[:, :3].any()
+    assert both.loss_ == pytest.approx(alone.loss_, rel=1e-7)

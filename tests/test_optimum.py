@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_allclose
+from scipy.optimize import linprog
 from sklearn.datasets import load_breast_cancer, load_digits, load_iris
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
@@ -225,3 +226,18 @@ def test_a_category_that_one_class_has(n, n_classes, dropped, named):
 
 def test_one_class_apart_from_the_others():
     assert_separated(*load_iris(return_X_y=True))
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_separation_agrees_with_a_linear_programme(seed):
+    rng = np.random.default_rng(seed)
+    n, n_classes = rng.choice([20, 200, 7000]), rng.choice([2, 3])
+    X, y = dense_data(n, 3, n_classes, seed=seed)
+    X[:, 0] = np.arange(n) >= n - rng.integers(1, 12)
+    design, classes = np.column_stack([X, np.ones(n)]), np.eye(n_classes)
+    margins = np.vstack([np.einsum("ik,ij->ikj", classes[y] - other, design).reshape(n, -1) for other in classes])
+    best = linprog(-margins.sum(axis=0), A_ub=-margins, b_ub=np.zeros(len(margins)), bounds=(-1, 1))
+    if best.fun < -1e-6:
+        assert_separated(X, y)
+    else:
+        assert_optimal(X, y, 0)

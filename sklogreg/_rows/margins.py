@@ -45,10 +45,10 @@ def movement(block: Block, W: Floats, shift: Floats, V: Floats, limit: float) ->
 
 
 def gains_and_harm(block: Block, W: Floats, shift: Floats, V: Floats) -> list[tuple[float, float]]:
-    """Along a Newton step V, the largest rise and real fall among the margins not yet fitted exactly."""
+    """Along a Newton step V, the largest rise of a margin, and real fall of one not yet fitted exactly."""
     change = _margins(block, block.predict(V, shift))
     sizes = block.predict(V * V, shift, passes.SQUARED_SCORES).sum(axis=1, keepdims=True)
     # A fall counts against the size of the row's own terms, so that one huge value cannot hide the other rows.
     harmed = (change < -1e-6 * np.sqrt(_present(block, sizes))) | (change < -1e-4)
     matters = _margins(block, block.predict(W, shift)) < _EXACT_FIT
-    return [(change[matters].max(initial=0.0), -change[harmed & matters].min(initial=0.0))]
+    return [(change.max(initial=0.0), -change[harmed & matters].min(initial=0.0))]

@@ -53,7 +53,8 @@ class Diagonal:
         self.variance = np.maximum(self.diagonal - self.mean * coupling, _WEAKEST * self.diagonal)
         if not objective.l2 and not self.variance.all():
             self.variance = np.where(self.variance > 0, self.variance, fallback_curvature(objective, point))
-        self.inverse = self._inverse(self._TRUST, self._TRUST)
+        trust = 1.0 if not objective.rows.sparse and objective.rows.n_rows > 10 * point.theta.size else self._TRUST
+        self.inverse = self._inverse(trust, trust)
         self._ceiling: Floats | None = None
 
     def _inverse(self, share: float, intercept_share: float) -> Floats:

@@ -95,7 +95,7 @@ SPARSE = [
     *(case for name in ["a9a", "w8a", "agaricus", "sms_spam"] for case in real(name)),
     *real("a9a", single, reg_lambda=100),
     words(100_000, 20_000, 30),
-    words(200_000, 1_000_000, 40),
+    words(30_000, 1_000_000, 30),
     words(1_000_000, 500, 10, weighted=True),
 ]
 MULTICLASS = [
