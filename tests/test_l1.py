@@ -87,6 +87,8 @@ def test_traps(n, trap):
 def test_a_column_and_its_multiple_go_to_the_cheaper_one(n_classes):
     X, y = dense_data(500, 6, n_classes, raw=True)
     larger = np.column_stack([3 * X[:, :3], X[:, 3:]])
-    both, alone = (GDLogisticRegression(reg_lambda=0.01, l1_ratio=1).fit(x, y) for x in (np.c_[X[:, :3], larger], larger))
+    both, alone = (
+        GDLogisticRegression(reg_lambda=0.01, l1_ratio=1).fit(x, y) for x in (np.c_[X[:, :3], larger], larger)
+    )
     assert not both.coef_[:, :3].any()
     assert both.loss_ == pytest.approx(alone.loss_, rel=1e-7)
