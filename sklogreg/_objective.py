@@ -11,6 +11,7 @@ from functools import cached_property
 from typing import NamedTuple, Protocol
 
 import numpy as np
+from scipy.linalg.blas import daxpy
 from scipy.special import expit, softmax
 
 from sklogreg._rows import hessian, margins
@@ -144,6 +145,11 @@ class Objective:
         weights = np.abs(thetas[:, :-1]).reshape(len(thetas), -1)
         return np.asarray(np.vecdot(weights, self.l2 / 2 * weights + self.l1))
 
+    def add_l2(self, gradient: Floats, theta: Floats) -> None:
+        """Add the L2 term's gradient at θ, in place. ``gradient`` must be contiguous."""
+        if self.l2:
+            daxpy(theta.ravel(), gradient.ravel(), theta.size - theta.shape[1], self.l2)
+
     def value(self, theta: Floats) -> float:
         """J on these rows."""
         total: float = self.rows.sum(Block.value, pad(theta), self.survey.shift)
@@ -153,7 +159,7 @@ class Objective:
         """J and its gradient, in one pass."""
         total, sums = self.rows.sum(Block.evaluate, pad(theta), self.survey.shift)
         loss, gradient = total / self.total_weight + self.penalty(theta), self._mean(sums)
-        gradient[:-1] += self.l2 * theta[:-1]
+        self.add_l2(gradient, theta)
         if self.past is not None:
             value, slope = self.past.evaluate(theta)
             loss, gradient = loss + value, gradient + slope

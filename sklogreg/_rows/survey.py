@@ -12,9 +12,9 @@ from sklogreg._types import Array, Floats
 
 #: The sample takes one row in this many, so that a whole fit to it costs less than one pass over the rest.
 _THINNING = 16
-#: It needs this many rows for each column, and is not worth drawing unless it is a quarter of the rows or less.
+#: It wants this many rows for each column, and is not worth drawing with under 60% of them.
 _ROWS_PER_COLUMN = 30
-_SMALLEST_SAMPLE = 1500
+_SMALLEST_SAMPLE = 2000
 #: Past this many values (128 MB) it would no longer travel cheaply, and is large enough anyway.
 _LARGEST_SAMPLE = 2**24
 
@@ -35,9 +35,11 @@ class Survey:
 
 
 def _sample_size(rows: Rows) -> int:
-    size = min(rows.n_rows // _THINNING, _LARGEST_SAMPLE * rows.n_rows // max(rows.n_values, 1))
-    size = max(size, _SMALLEST_SAMPLE, _ROWS_PER_COLUMN * rows.n_features, 100 * rows.n_classes)
-    return size if 4 * size <= rows.n_rows else 0
+    needed = max(_SMALLEST_SAMPLE, _ROWS_PER_COLUMN * rows.n_features, 100 * rows.n_classes)
+    size = max(needed, min(rows.n_rows // _THINNING, _LARGEST_SAMPLE * rows.n_rows // max(rows.n_values, 1)))
+    # Its parts are copied once more to join them, which on large data must stay within a quarter of X's size.
+    size = min(size, rows.n_rows // (9 if rows.n_values > 2**21 else 4))
+    return size if size >= 0.6 * needed else 0
 
 
 def _survey_block(block: Block, shift: Floats, sampler: tuple[float, Floats] | None) -> tuple[Array, Array, Drawn]:

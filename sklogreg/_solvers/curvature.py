@@ -8,6 +8,8 @@ from sklogreg._solvers.preconditioners import Blocks, Diagonal, Factor
 _CHEAP_FACTOR = 6
 #: Factors for each class cut the iterations by only a few times, so they are not worth more passes than this.
 _DEAREST_BLOCKS = 30
+#: On uncorrelated columns the diagonal finishes within about this many passes, so those do not count against it.
+_HEALTHY_DIAGONAL = 16
 #: QR takes about this many times as long as the product and Cholesky.
 _QR_COST = 6
 #: A model is stale once J has fallen by this share since it was made.
@@ -62,7 +64,7 @@ class Curvature:
                 return plan, False
         if width > 1 and (n_columns + 1) ** 2 * width <= 2 * costs.LARGEST_FACTOR**2 and objective.past is None:
             plan = costs.plan(objective, min(self.level, costs.ALL_ROWS), n_columns, by_class=True)
-            if plan.cost <= min(self.spent, _DEAREST_BLOCKS):
+            if plan.cost <= min(self.spent - _HEALTHY_DIAGONAL, _DEAREST_BLOCKS):
                 return plan, True
         return None, False
 
@@ -105,12 +107,12 @@ class Curvature:
         if self.plan is None:
             # The diagonal changes less and less, so it is renewed at doubling intervals. A dense column's
             # averages over every row, and hardly changes but for a factor that L-BFGS finds by itself.
-            wait = max(self.spent / 2, 2 if objective.rows.sparse else 12)
+            wait = max(self.spent / 2, 2 if objective.rows.sparse else _HEALTHY_DIAGONAL)
             return (stale and self.age > wait) or self._affordable(objective)[0] is not None
         cost = self.plan.cost * (_QR_COST if isinstance(self.model, Factor) and self.model.by_qr else 1)
         if stale:
-            # A fresh model of a J that is still moving does as much as about three steps.
-            return self.age >= cost / 3 - 0.5
+            # A fresh model of a J that is still moving does as much as about two steps.
+            return self.age >= cost / 2 - 0.1
         if not slow or self.age < cost / 2:
             return False
         if not isinstance(self.model, Factor) or self.plan.exact:

@@ -9,7 +9,6 @@ from collections.abc import Callable
 
 import numpy as np
 from scipy.linalg import lapack, svd
-from scipy.linalg.blas import daxpy
 
 from sklogreg._kernels import algebra
 from sklogreg._objective import Objective, Point
@@ -75,7 +74,7 @@ class Diagonal:
     def product(self, v: Floats) -> Floats:
         """H·v, with the L2 penalty."""
         result = self._product(v)
-        daxpy(v.ravel(), result.ravel(), v[:-1].size, self.objective.l2)
+        self.objective.add_l2(result, v)
         result[self.objective.held] = 0.0
         return result
 
