@@ -3,6 +3,8 @@
 import warnings
 from functools import partial
 
+import numpy as np
+
 from benchmarks.measure import Row, best_time, timed
 from oracles import cost, dense_data
 from sklogreg import GDLogisticRegression
@@ -21,7 +23,8 @@ def _on_cluster(X, y, n_blocks, measure):
             blocks = [
                 da.from_delayed(future, part.shape, part.dtype) for future, part in zip(futures, parts, strict=True)
             ]
-            return da.concatenate(blocks).persist()
+            # Copied on the workers, like any computed block. As received, the buffers may be unaligned.
+            return da.concatenate(blocks).map_blocks(np.array).persist()
 
         arrays = scattered(X), scattered(y)
         wait(arrays)
