@@ -48,11 +48,10 @@ def _against_memory():
     )
 
 
-def _against_dask_ml(raw):
+def _against_dask_ml():
     from dask_ml.linear_model import LogisticRegression
 
-    X, y = dense_data(1_000_000, 50, raw=raw)
-    # dask-ml penalises the intercept, so the two agree only with no penalty to speak of.
+    X, y = dense_data(1_000_000, 50)
     J = partial(cost, X=X, y=y)
     least = GDLogisticRegression(tol=1e-12).fit(X, y).loss_
 
@@ -72,7 +71,7 @@ def _against_dask_ml(raw):
 
     seconds, model, (peer_seconds, peer, peer_gap) = _on_cluster(X, y, 8, fastest)
     return Row(
-        f"{'raw' if raw else 'normal'} 1,000,000×50, 8 blocks",
+        "normal 1,000,000×50, 8 blocks",
         seconds,
         peer,
         peer_seconds,
@@ -82,8 +81,4 @@ def _against_dask_ml(raw):
 
 
 def cluster(settings):
-    return {
-        "memory": _against_memory,
-        "normal": partial(_against_dask_ml, False),
-        "raw": partial(_against_dask_ml, True),
-    }
+    return {"memory": _against_memory, "dask-ml": _against_dask_ml}
