@@ -124,7 +124,7 @@ def test_a_cluster_with_too_little_memory_and_a_killed_worker(tmp_path):
         return GDLogisticRegression(reg_lambda=copies).fit(da.concatenate(blocks), labels)
 
     least = GDLogisticRegression().fit(X, y).loss_
-    options = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
+    options = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
     with LocalCluster(**options, memory_limit=limit) as cluster, Client(cluster):
         calm = repeated(4)
         assert cost(calm, X, y) == pytest.approx(least, rel=1e-7)

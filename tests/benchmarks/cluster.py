@@ -14,7 +14,7 @@ def _on_cluster(X, y, n_blocks, measure):
     import dask.array as da
     from distributed import Client, wait
 
-    with Client(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None) as client:
+    with Client(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0") as client:
         length = len(y) // n_blocks
 
         def scattered(values):
