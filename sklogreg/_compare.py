@@ -9,7 +9,7 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 
-from sklogreg._compat import penalty_parameters
+from sklogreg._compat import default_solver, penalty_parameters
 from sklogreg._cv import GDLogisticRegressionCV
 from sklogreg._estimator import GDLogisticRegression
 from sklogreg._inputs.features import refuse_dask
@@ -89,8 +89,8 @@ def _fit(model: Any, X: Data, y: Data) -> tuple[float, list[warnings.WarningMess
 def compare_with_sklearn(model: Any, X: Data, y: Data) -> Comparison:
     """Fit a clone of the model, and the equivalent ``LogisticRegression``, on the same features.
 
-    scikit-learn gets the same objective and otherwise its defaults, with "saga" for an L1 penalty. Each side's
-    warnings go into the result.
+    scikit-learn gets the same objective and otherwise its defaults. Before 1.10, its default solver cannot take an
+    L1 penalty, so that goes to "saga". Each side's warnings go into the result.
 
     Parameters
     ----------
@@ -125,7 +125,7 @@ def compare_with_sklearn(model: Any, X: Data, y: Data) -> Comparison:
     _fit(GDLogisticRegression(**ours.get_params() | {"max_iter": 1, "verbose": 0}), X, y)
     theirs = LogisticRegression(
         **penalty_parameters(ours.reg_lambda, ours.l1_ratio),
-        solver="saga" if ours.l1_ratio and ours.reg_lambda else "lbfgs",
+        solver=default_solver(ours.reg_lambda, ours.l1_ratio),
         fit_intercept=ours.fit_intercept,
         class_weight=ours.class_weight,
         random_state=0,

@@ -5,12 +5,13 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 import sklearn
+from sklearn.utils.metadata_routing import process_routing
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-_RELEASE = tuple(int(part) for part in sklearn.__version__.split(".")[:2])
+RELEASE = tuple(int(part) for part in sklearn.__version__.split(".")[:2])
 
-if _RELEASE >= (1, 9):
+if RELEASE >= (1, 9):
     from sklearn.callback import CallbackSupportMixin, with_callbacks
 else:
 
@@ -21,10 +22,28 @@ else:
         return method
 
 
-#: The ``stacklevel`` at which a warning from a method under `with_callbacks` points at its caller.
-CALLER = 3 if _RELEASE >= (1, 9) else 2
+if RELEASE >= (1, 10):
+    from sklearn.utils.metadata_routing import AutoRequestMixin
+else:
 
-__all__ = ["CALLER", "CallbackSupportMixin", "callback_context", "penalty_parameters", "with_callbacks"]
+    class AutoRequestMixin:  # type: ignore[no-redef]
+        """Before scikit-learn 1.10, no estimator requests ``sample_weight`` by default."""
+
+
+#: The ``stacklevel`` at which a warning from a method under `with_callbacks` points at its caller.
+CALLER = 3 if RELEASE >= (1, 9) else 2
+
+__all__ = [
+    "CALLER",
+    "RELEASE",
+    "AutoRequestMixin",
+    "CallbackSupportMixin",
+    "callback_context",
+    "callback_metadata",
+    "default_solver",
+    "penalty_parameters",
+    "with_callbacks",
+]
 
 
 def callback_context(estimator: Any, max_iter: int) -> Any:
@@ -34,10 +53,36 @@ def callback_context(estimator: Any, max_iter: int) -> Any:
     return estimator._init_callback_context(max_subtasks=max_iter)
 
 
-def penalty_parameters(reg_lambda: float, l1_ratio: float) -> dict[str, Any]:
+def callback_metadata(estimator: Any, sample_weight: Any, params: dict[str, Any]) -> tuple[Any, Any]:
+    """The metadata for the callbacks at the beginning of each task, and at its end.
+
+    ``params`` holds the extra keyword arguments of ``fit``. Any that no callback has requested is a `TypeError`.
+    """
+    weights = {} if sample_weight is None else {"sample_weight": sample_weight}
+    if RELEASE >= (1, 10) and sklearn.get_config()["enable_metadata_routing"]:
+        routed = process_routing(estimator, "fit", **weights, **params)["callback"]
+        return routed["on_fit_task_begin"], routed["on_fit_task_end"]
+    if params:
+        raise TypeError(
+            f"{type(estimator).__name__}.fit() got an unexpected keyword argument {next(iter(params))!r}. Metadata "
+            "for callbacks needs scikit-learn 1.10 or later, and set_config(enable_metadata_routing=True)."
+        )
+    return weights or None, weights or None
+
+
+def penalty_parameters(reg_lambda: float, l1_ratio: float = 0.0) -> dict[str, Any]:
     """How to ask `LogisticRegression` for this penalty."""
-    if _RELEASE >= (1, 8):
+    if RELEASE >= (1, 10):
+        return {"alpha": reg_lambda, "l1_ratio": l1_ratio}
+    if RELEASE >= (1, 8):
         return {"C": 1 / reg_lambda, "l1_ratio": l1_ratio} if reg_lambda else {"C": math.inf}
     if not reg_lambda:
         return {"penalty": None}
     return {"C": 1 / reg_lambda} | ({"penalty": "elasticnet", "l1_ratio": l1_ratio} if l1_ratio else {})
+
+
+def default_solver(reg_lambda: float, l1_ratio: float) -> str:
+    """The solver that `LogisticRegression` picks for this penalty, or before 1.10 the one that can take it."""
+    if RELEASE >= (1, 10):
+        return "auto"
+    return "saga" if reg_lambda and l1_ratio else "lbfgs"

@@ -10,7 +10,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state
 
 from sklogreg import _progress, _streaming
-from sklogreg._compat import CALLER, CallbackSupportMixin, callback_context, with_callbacks
+from sklogreg._compat import CALLER, CallbackSupportMixin, callback_context, callback_metadata, with_callbacks
 from sklogreg._inputs.features import refuse_dask
 from sklogreg._inputs.labels import Classes
 from sklogreg._inputs.training import hold_out, training_rows
@@ -28,7 +28,9 @@ from sklogreg._types import Data, Floats
 class GDLogisticRegression(CallbackSupportMixin, LinearClassifier):
     """Logistic regression by gradient descent.
 
-    It minimises the objective of scikit-learn's ``LogisticRegression(C=1 / reg_lambda)``:
+    **Here ``alpha`` is the learning rate, and ``reg_lambda`` is the penalty.** scikit-learn's
+    ``LogisticRegression(alpha=a)``, or ``LogisticRegression(C=1 / a)`` before 1.10, is
+    ``GDLogisticRegression(reg_lambda=a)``. Both minimise
 
         J = (1/m) Σ sᵢ·lossᵢ + (reg_lambda/m) · [(1 − l1_ratio)/2·‖W‖² + l1_ratio·‖W‖₁]
 
@@ -38,10 +40,10 @@ class GDLogisticRegression(CallbackSupportMixin, LinearClassifier):
     Parameters
     ----------
     alpha : "auto" or float, default="auto"
-        The learning rate, and not the penalty as in ``SGDClassifier``. A number gives exactly θ ← θ − α·g on
-        the columns as they are. "auto" chooses its own steps and scaling.
+        The learning rate, and not the penalty as in ``LogisticRegression`` and ``SGDClassifier``. A number gives
+        exactly θ ← θ − α·g on the columns as they are. "auto" chooses its own steps and scaling.
     reg_lambda : float, default=1.0
-        The penalty's strength λ.
+        The penalty's strength λ, which ``LogisticRegression`` calls ``alpha``, or 1/``C``.
     batch_size : int or None, default=None
         The rows in one update. None, or the row count or more, takes them all; 1 is stochastic descent.
     stop : {"auto", "iter", "cost", "grad", "validation"}, default="auto"
@@ -164,7 +166,13 @@ class GDLogisticRegression(CallbackSupportMixin, LinearClassifier):
 
     @with_callbacks
     def fit(
-        self, X: Data, y: Data, sample_weight: Data = None, coef_init: Data = None, intercept_init: Data = None
+        self,
+        X: Data,
+        y: Data,
+        sample_weight: Data = None,
+        coef_init: Data = None,
+        intercept_init: Data = None,
+        **params: Any,
     ) -> Self:
         """Fit the model. If this fails or is interrupted, the estimator stays as it was.
 
@@ -178,6 +186,9 @@ class GDLogisticRegression(CallbackSupportMixin, LinearClassifier):
             How many times each row counts.
         coef_init, intercept_init : array-like, optional
             Where to start, in the shapes of ``coef_`` and ``intercept_``. The default is zero.
+        **params : dict
+            Metadata that a callback has requested, such as ``X_val`` and ``y_val`` for ``ScoringMonitor``. This
+            needs scikit-learn 1.10 or later, with metadata routing enabled.
 
         Returns
         -------
@@ -190,6 +201,7 @@ class GDLogisticRegression(CallbackSupportMixin, LinearClassifier):
             refuse_dask(X, "Mini-batch descent", "Use batch_size=None, or pass one block at a time to partial_fit.")
         if self.stop == "validation":
             refuse_dask(X, 'stop="validation"', 'Use stop="auto", and score held-out rows afterwards.')
+        metadata = callback_metadata(self, sample_weight, params)
         context = callback_context(self, self.max_iter)
         with all_or_nothing(self), single_threaded_blas(), np.errstate(all="ignore"):
             old_names = getattr(self, "feature_names_in_", None)
@@ -218,8 +230,7 @@ class GDLogisticRegression(CallbackSupportMixin, LinearClassifier):
 
             watchers: list[Watcher] = [_progress.Printer(self.iter_unit, self.verbose > 1)] if self.verbose else []
             if context:
-                metadata = None if sample_weight is None else {"sample_weight": sample_weight}
-                callbacks = _progress.Callbacks(context, attributes, estimator=self, X=X, y=y, metadata=metadata)
+                callbacks = _progress.Callbacks(context, attributes, metadata, estimator=self, X=X, y=y)
                 watchers.append(callbacks)
 
             run = solve(job, objective, start, rng, held_out=held_out, watchers=watchers, names=names)

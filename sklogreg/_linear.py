@@ -9,6 +9,7 @@ import scipy.sparse as sp
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
+from sklogreg._compat import AutoRequestMixin
 from sklogreg._inputs.features import check_features, is_dask
 from sklogreg._rows.block import width_for
 from sklogreg._rows.prediction import answer
@@ -27,7 +28,7 @@ def all_or_nothing(estimator: object) -> Iterator[None]:
         raise
 
 
-class LinearClassifier(ClassifierMixin, BaseEstimator):
+class LinearClassifier(AutoRequestMixin, ClassifierMixin, BaseEstimator):
     """Predictions from ``coef_``, ``intercept_`` and ``classes_``, which users may also set by hand."""
 
     classes_: Array

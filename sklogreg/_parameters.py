@@ -59,7 +59,7 @@ NON_NEGATIVE = number("a finite number of at least 0", lambda value: 0 <= value 
 FRACTION = number("a number strictly between 0 and 1", lambda value: 0 < value < 1)
 
 CLASSIFIER = {
-    "alpha": one_of("auto") | POSITIVE,
+    "alpha": one_of("auto") | Allowed("a finite learning rate above 0 (the penalty is reg_lambda)", POSITIVE.test),
     "reg_lambda": NON_NEGATIVE,
     "batch_size": NONE | integer(1),
     "stop": one_of("auto", "iter", "cost", "grad", "validation"),

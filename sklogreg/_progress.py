@@ -61,19 +61,23 @@ class Printer:
 class Callbacks:
     """Tells scikit-learn's callbacks of the fit, and of each iteration as a task within it."""
 
-    def __init__(self, context: Any, attributes: Callable[[Floats], dict[str, Any]], **arguments: Any) -> None:
+    def __init__(
+        self, context: Any, attributes: Callable[[Floats], dict[str, Any]], metadata: tuple[Any, Any], **arguments: Any
+    ) -> None:
         self.context = self.task = context
         self.attributes, self.arguments = attributes, arguments
-        context.call_on_fit_task_begin(**arguments)
+        self.begin_metadata, self.end_metadata = metadata
+        context.call_on_fit_task_begin(**arguments, metadata=self.begin_metadata)
 
     def _at(self, history: History) -> dict[str, Any]:
         return self.arguments | {"reconstruction_attributes": lambda: self.attributes(history.last.theta)}
 
     def begin(self, history: History) -> None:
-        self.task = self.context.subcontext(task_name="iteration").call_on_fit_task_begin(**self._at(history))
+        self.task = self.context.subcontext(task_name="iteration")
+        self.task.call_on_fit_task_begin(**self._at(history), metadata=self.begin_metadata)
 
     def end(self, history: History) -> bool:
-        return bool(self.task.call_on_fit_task_end(**self._at(history)))
+        return bool(self.task.call_on_fit_task_end(**self._at(history), metadata=self.end_metadata))
 
     def finish(self, history: History) -> None:
-        self.context.call_on_fit_task_end(**self._at(history))
+        self.context.call_on_fit_task_end(**self._at(history), metadata=self.end_metadata)

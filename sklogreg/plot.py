@@ -13,6 +13,7 @@ import scipy.sparse as sp
 from sklearn.utils import check_array
 
 from sklogreg._inputs.labels import check_lengths, number_among, number_labels
+from sklogreg._linear import LinearClassifier
 from sklogreg._models import take_apart
 from sklogreg._progress import describe
 from sklogreg._types import Array, Data, Floats, Integers
@@ -112,7 +113,7 @@ def _on_grid(model: Any, X: Data, points: Floats, size: int) -> tuple[Floats, Fl
 
 def _title(ax: Any, model: Any) -> None:
     parts = take_apart(model, any_classifier=True)
-    if hasattr(parts.classifier, "solver_"):
+    if isinstance(parts.classifier, LinearClassifier):
         ax.set_title(f"λ = {parts.reg_lambda:.4g}")
 
 

@@ -13,6 +13,7 @@ from sklearn.linear_model import LogisticRegression
 
 from oracles import cost, dense_data, minimum, sparse_data
 from sklogreg import GDLogisticRegression, MapFeature
+from sklogreg._compat import penalty_parameters
 
 DENSE = ["spambase", "credit_default", "flights", "shuttle", "letter", "mnist5k", "khan"]
 SPARSE = ["a9a", "w8a", "agaricus", "sms_spam", "reuters_r8"]
@@ -30,7 +31,8 @@ def assert_optimal(X, y, reg_lambda=1.0, weight=None, least=None, **options):
 def polished(model, X, y):
     """J after scikit-learn's Newton method has tried to improve on the model."""
     solver = "newton-cholesky" if model.coef_.size < 1000 else "newton-cg"
-    other = LogisticRegression(solver=solver, C=1 / model.reg_lambda, tol=1e-14, max_iter=3, warm_start=True)
+    other = LogisticRegression(solver=solver, tol=1e-14, max_iter=3, warm_start=True)
+    other.set_params(**penalty_parameters(model.reg_lambda))
     other.coef_, other.intercept_ = model.coef_, model.intercept_
     with warnings.catch_warnings(action="ignore"):  # scikit-learn cannot meet that tolerance, and says so.
         return cost(other.fit(X, y), X, y, model.reg_lambda)
@@ -49,7 +51,7 @@ def test_real_data(real, name):
 def test_same_model_as_scikit_learn(load):
     X, y = load(return_X_y=True)
     ours = assert_optimal(X, y, 0.5)
-    theirs = LogisticRegression(C=2, solver="newton-cholesky", tol=1e-11).fit(X, y)
+    theirs = LogisticRegression(**penalty_parameters(0.5), solver="newton-cholesky", tol=1e-11).fit(X, y)
     assert_allclose(ours.coef_, theirs.coef_, atol=1e-4)
     assert_allclose(ours.predict_proba(X), theirs.predict_proba(X), atol=1e-5)
 

@@ -6,6 +6,7 @@ import polars as pl
 import pytest
 from matplotlib import pyplot
 from numpy.testing import assert_allclose
+from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -37,6 +38,14 @@ def test_the_boundary_is_in_the_users_units(frame, n_classes):
     assert len({line.get_marker() for line in ax.lines}) == len({line.get_color() for line in ax.lines}) == n_classes
     assert ax.get_xlim()[0] < points[:, 0].min() < ax.get_xlim()[0] + 1e4
     assert len(ax.images) == 1
+
+
+def test_another_librarys_model_gets_no_made_up_title(base):
+    X, y = base[0][:, :2], base[1]
+    model = LogisticRegression().fit(X, y)
+    assert (
+        plot.plot_decision_boundary(model, X, y).get_title() == plot.plot_decision_surface(model, X).get_title() == ""
+    )
 
 
 def test_data_on_given_axes(base):

@@ -20,6 +20,7 @@ from sklearn.utils import estimator_checks
 
 from oracles import dense_data
 from sklogreg import GDLogisticRegression, GDLogisticRegressionCV, MapFeature
+from sklogreg._compat import RELEASE, penalty_parameters
 
 BATCHES_DIFFER = {
     f"check_sample_weight_equivalence_on_{kind}_data": "repeating a row changes the batches"
@@ -93,7 +94,7 @@ def test_stands_in_for_logistic_regression(tool):
     X, y = dense_data(300, 6, 2 if tool == "threshold" else 3)
     X = pd.DataFrame(X).add_prefix("x").assign(kind=np.arange(300) % 4)
     ours = TOOLS[tool](GDLogisticRegression(reg_lambda=2)).fit(X, y)
-    theirs = TOOLS[tool](LogisticRegression(C=0.5, solver="newton-cg", tol=1e-10)).fit(X, y)
+    theirs = TOOLS[tool](LogisticRegression(**penalty_parameters(2), solver="newton-cg", tol=1e-10)).fit(X, y)
     assert_allclose(ours.predict_proba(X), theirs.predict_proba(X), atol=1e-5)
     assert (ours.predict(X) == theirs.predict(X)).all()
 
@@ -126,6 +127,20 @@ def test_metadata_routing(base):
         routed = make_pipeline(MapFeature(1), GDLogisticRegression().set_fit_request(sample_weight=True))
         routed.fit(*base, sample_weight=weight)
     assert routed[-1].loss_ == pytest.approx(GDLogisticRegression().fit(*base, weight).loss_)
+
+
+@pytest.mark.skipif(RELEASE < (1, 10), reason="estimators request weights by default from scikit-learn 1.10")
+def test_weights_are_routed_with_no_request_as_for_logistic_regression(base):
+    params = {"sample_weight": np.linspace(0.1, 3, 300) ** 3}
+    models = [
+        LogisticRegression(solver="newton-cholesky", tol=1e-12),
+        GDLogisticRegression(),
+        GDLogisticRegressionCV(reg_lambdas=[1.0]),
+    ]
+    with sklearn.config_context(enable_metadata_routing=True):
+        theirs, *ours = (model_selection.cross_val_score(make_pipeline(m), *base, params=params) for m in models)
+    assert_allclose(ours, [theirs, theirs], rtol=1e-12)
+    assert not np.allclose(theirs, model_selection.cross_val_score(models[1], *base))
 
 
 def test_a_warning_turned_into_an_error_leaves_the_estimator_unfitted(base):

@@ -12,6 +12,7 @@ from sklearn.linear_model import LogisticRegression, SGDClassifier
 from threadpoolctl import threadpool_limits
 
 from benchmarks.measure import timed
+from sklogreg._compat import penalty_parameters
 
 TOLERANCES = [10.0 ** (-k / 2) for k in range(2, 29)]
 #: A peer that has not arrived after this long is listed as never getting there.
@@ -25,10 +26,10 @@ def _installed(module):
 
 
 def _scikit_learn(kind, solver, case, tol, max_iter):
-    C = 1 / case.reg_lambda if case.reg_lambda else np.inf
+    penalty = penalty_parameters(case.reg_lambda, case.l1_ratio)
     # liblinear penalises the intercept. A large scaling makes that negligible.
     extra = {"intercept_scaling": 100.0} if solver == "liblinear" else {}
-    return kind(solver=solver, C=C, l1_ratio=case.l1_ratio, tol=tol, max_iter=max_iter, random_state=0, **extra)
+    return kind(solver=solver, tol=tol, max_iter=max_iter, random_state=0, **penalty, **extra)
 
 
 def _glum(solver, case, m, tol, max_iter):

@@ -12,6 +12,7 @@ from benchmarks import cases
 from benchmarks.measure import each, quietly, race
 from oracles import cost, dense_data
 from sklogreg import GDLogisticRegression, GDLogisticRegressionCV, MapFeature
+from sklogreg._compat import penalty_parameters
 
 
 def _tight_enough(make, X, y, least, reg_lambda):
@@ -25,7 +26,8 @@ def _tight_enough(make, X, y, least, reg_lambda):
 def _solvers(X, y, reg_lambda):
     least = GDLogisticRegression(reg_lambda=reg_lambda).fit(X, y).loss_
     names = ["lbfgs", "newton-cg"] + ["newton-cholesky"] * (X.shape[1] < 1000)
-    makers = {name: partial(LogisticRegression, C=1 / reg_lambda, solver=name, max_iter=1000) for name in names}
+    penalty = penalty_parameters(reg_lambda)
+    makers = {name: partial(LogisticRegression, **penalty, solver=name, max_iter=1000) for name in names}
     return {name: _tight_enough(make, X, y, least, reg_lambda) for name, make in makers.items()}
 
 
@@ -45,7 +47,7 @@ def searches(settings):
             name: search(
                 PolynomialFeatures(2),
                 LogisticRegression(solver=name, tol=tol, max_iter=1000),
-                {"model__C": 1 / lambdas},
+                [{f"model__{key}": [value] for key, value in penalty_parameters(v).items()} for v in lambdas],
             )
             for name, tol in tolerances.items()
         }
