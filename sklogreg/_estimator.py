@@ -21,7 +21,8 @@ from sklogreg._rows.block import width_for
 from sklogreg._rows.source import MemoryRows, Rows
 from sklogreg._rows.threads import single_threaded_blas
 from sklogreg._solvers.driver import Watcher
-from sklogreg._solvers.solve import Job, Run, solve
+from sklogreg._solvers.job import Job
+from sklogreg._solvers.solve import Run, solve
 from sklogreg._types import Data, Floats
 
 

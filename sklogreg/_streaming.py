@@ -32,7 +32,8 @@ from sklogreg._rows.block import pad, unpad, width_for
 from sklogreg._rows.source import MemoryRows, gathered
 from sklogreg._solvers import advice, stream
 from sklogreg._solvers.descent import Pace, update
-from sklogreg._solvers.solve import Job, Run, check_step
+from sklogreg._solvers.job import Job
+from sklogreg._solvers.solve import Run, check_step
 from sklogreg._types import Array, Data, Floats
 
 _NO_MEMORY = {"centre": None, "curvature": None, "slope": None}

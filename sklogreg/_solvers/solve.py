@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,43 +10,14 @@ from sklogreg._objective import Objective
 from sklogreg._solvers import advice, driver
 from sklogreg._solvers.curvature import Curvature
 from sklogreg._solvers.descent import Pace, Settings, descent
+from sklogreg._solvers.job import DEFAULT_TOL, Job
 from sklogreg._solvers.newton import SMALLEST_PROVABLE, accuracy_for, first_guess, minimise, newton
 from sklogreg._solvers.protocol import Accuracy, Iterate, Verdict
 from sklogreg._solvers.svrg import svrg
 from sklogreg._types import Array, Floats
 
-DEFAULT_TOL = {"auto": 1e-3, "iter": 0.0, "cost": 1e-6, "grad": 1e-4, "validation": 1e-4}
 #: A descent that stalls further than this above the minimum says so.
 _TOLERABLE_GAP = 0.01
-
-
-class Job(NamedTuple):
-    """The estimator's parameters, checked. None stands for "auto", or for a batch of all the rows."""
-
-    alpha: float | None
-    batch_size: int | None
-    stop: str
-    tol: float | None
-    max_iter: int
-    count_updates: bool
-    schedule: str
-    shuffle: bool
-    patience: int
-    keep_path: bool
-
-    @property
-    def is_newton(self) -> bool:
-        return self.alpha is None and self.batch_size is None
-
-    def name(self, l1: float) -> str:
-        if self.is_newton:
-            return "proximal-newton" if l1 else "quasi-newton"
-        if self.alpha is None:
-            return "svrg"
-        return {None: "batch", 1: "stochastic"}.get(self.batch_size, "mini-batch")
-
-    def pace(self, **progress: Any) -> Pace:
-        return Pace(self.alpha or 0.0, self.schedule, self.patience, **progress)
 
 
 class Referee:

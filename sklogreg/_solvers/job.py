@@ -1,0 +1,36 @@
+"""What the user asked a fit to do."""
+
+from typing import Any, NamedTuple
+
+from sklogreg._solvers.descent import Pace
+
+DEFAULT_TOL = {"auto": 1e-3, "iter": 0.0, "cost": 1e-6, "grad": 1e-4, "validation": 1e-4}
+
+
+class Job(NamedTuple):
+    """The estimator's parameters, checked. None stands for "auto", or for a batch of all the rows."""
+
+    alpha: float | None
+    batch_size: int | None
+    stop: str
+    tol: float | None
+    max_iter: int
+    count_updates: bool
+    schedule: str
+    shuffle: bool
+    patience: int
+    keep_path: bool
+
+    @property
+    def is_newton(self) -> bool:
+        return self.alpha is None and self.batch_size is None
+
+    def name(self, l1: float) -> str:
+        if self.is_newton:
+            return "proximal-newton" if l1 else "quasi-newton"
+        if self.alpha is None:
+            return "svrg"
+        return {None: "batch", 1: "stochastic"}.get(self.batch_size, "mini-batch")
+
+    def pace(self, **progress: Any) -> Pace:
+        return Pace(self.alpha or 0.0, self.schedule, self.patience, **progress)
