@@ -114,6 +114,14 @@ def test_extreme_scores():
         by_hand([[1.0]], 0, np.arange(3)).predict(X)
 
 
+@pytest.mark.parametrize("coef", [[[1.0]], [[1.0], [0], [-1]]])
+def test_float32_logarithms_agree_with_the_rounded_probabilities(coef):
+    model, X = by_hand(coef, 0, np.arange(max(2, len(coef)))), np.linspace(-40, 40, 801, dtype=np.float32)[:, None]
+    logs, probabilities = model.predict_log_proba(X), model.predict_proba(X)
+    assert_array_equal(logs == 0, probabilities == 1)
+    assert_allclose(logs, model.predict_log_proba(X.astype(np.float64)), rtol=1e-7, atol=3e-8)
+
+
 @pytest.mark.parametrize("n_rows", [1, 4000])
 @pytest.mark.parametrize("n_classes", [2, 3])
 def test_wide_sparse_predictions(n_rows, n_classes):

@@ -13,6 +13,8 @@ _NO_LABELS = np.empty(0, np.int32)
 
 #: Picking out one coefficient costs as much as copying this many, and a new sparse matrix as much as that many.
 _PICK_COST, _MATRIX_COST = 8, 20_000
+#: A probability whose logarithm is above this rounds to 1 in float32.
+_LOG_OF_ROUNDED_ONE = -(2.0**-25)
 
 
 def predict(X: Matrix, coef: Matrix, intercept: Floats, what: int) -> Floats:
@@ -44,4 +46,8 @@ def answer(X: Matrix, coef: Matrix, intercept: Floats, classes: Array, method: s
     out = predict(X, coef, intercept, what.get(method, passes.SCORES))
     if method == "predict":
         return classes.take((out[:, 0] > 0).view(np.uint8) if out.shape[1] == 1 else out.argmax(axis=1))
-    return (out[:, 0] if out.shape[1] == 1 else out).astype(X.dtype, copy=False)
+    out = (out[:, 0] if out.shape[1] == 1 else out).astype(X.dtype, copy=False)
+    if method == "predict_log_proba" and out.dtype == np.float32:
+        # Where `predict_proba` rounds to 1, the logarithm is 0, so that the two agree as scikit-learn requires.
+        np.putmask(out, out > _LOG_OF_ROUNDED_ONE, 0.0)
+    return out
