@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from typing import Any, TypeVar
+from uuid import UUID
 
 import sklearn
 from sklearn.utils.metadata_routing import process_routing
@@ -41,6 +42,7 @@ __all__ = [
     "callback_context",
     "callback_metadata",
     "default_solver",
+    "enclosing_search",
     "penalty_parameters",
     "with_callbacks",
 ]
@@ -68,6 +70,20 @@ def callback_metadata(estimator: Any, sample_weight: Any, params: dict[str, Any]
             "for callbacks needs scikit-learn 1.10 or later, and set_config(enable_metadata_routing=True)."
         )
     return weights or None, weights or None
+
+
+def enclosing_search(estimator: object) -> UUID | None:
+    """The identity of the search in whose folds the estimator is being fitted. None for a lone fit or a refit.
+
+    From 1.9, searches and pipelines lend each estimator their callback context for the length of its fit.
+    """
+    context = getattr(estimator, "_parent_callback_ctx", None)
+    while context is not None:
+        if "candidate-split-evaluation" in (context.task_name, context.source_task_name):
+            search: UUID = context.root_uuid
+            return search
+        context = context.parent
+    return None
 
 
 def penalty_parameters(reg_lambda: float, l1_ratio: float = 0.0) -> dict[str, Any]:

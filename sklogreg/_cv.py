@@ -1,7 +1,6 @@
 """`GDLogisticRegressionCV`."""
 
 import inspect
-import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, Literal, Self
 
@@ -22,6 +21,7 @@ from sklogreg._rows.source import select_rows
 from sklogreg._rows.threads import single_threaded_blas
 from sklogreg._solvers.path import lambda_grid, walk
 from sklogreg._types import Array, Data, Floats, Integers, Matrix
+from sklogreg._warnings import warn
 
 _SHARED = ("l1_ratio", "fit_intercept", "class_weight", "tol", "max_iter")
 _PARAMETERS = {name: CLASSIFIER[name] for name in _SHARED} | {
@@ -227,16 +227,21 @@ class GDLogisticRegressionCV(LinearClassifier):
         best = int(np.nanargmax(means))
         self.reg_lambda_ = float(self.reg_lambdas_[best])
         if not reached.all():
-            warnings.warn(
+            warn(
+                self,
+                "unfinished folds",
                 f"Some folds did not reach a minimum at reg_lambda={self.reg_lambdas_[~reached.all(axis=0)].tolist()}. "
                 "Raise max_iter, or leave out 0 if the classes are separated.",
                 ConvergenceWarning,
                 stacklevel=3,
             )
         if len(means) > 1 and best in (0, len(means) - 1) and self.reg_lambda_ > 0:
-            warnings.warn(
+            warn(
+                self,
+                "edge of the grid",
                 f"The best reg_lambda, {self.reg_lambda_:.4g}, is at the edge of the grid. A "
                 f"{'smaller' if best else 'larger'} one may score better: pass reg_lambdas that reach further.",
+                UserWarning,
                 stacklevel=3,
             )
         return best

@@ -1,7 +1,6 @@
 """`GDLogisticRegression`."""
 
 import time
-import warnings
 from collections.abc import Mapping
 from typing import Any, Literal, Self
 
@@ -24,6 +23,7 @@ from sklogreg._solvers.driver import Watcher
 from sklogreg._solvers.job import Job
 from sklogreg._solvers.solve import Run, solve
 from sklogreg._types import Data, Floats
+from sklogreg._warnings import warn
 
 
 class GDLogisticRegression(CallbackSupportMixin, LinearClassifier):
@@ -165,6 +165,12 @@ class GDLogisticRegression(CallbackSupportMixin, LinearClassifier):
         self.random_state = random_state
         self.verbose = verbose
 
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        # No fixed rate suits every data set, so scikit-learn's checks cannot expect a good score of one.
+        tags.classifier_tags.poor_score = not isinstance(self.alpha, str)
+        return tags
+
     @with_callbacks
     def fit(
         self,
@@ -245,7 +251,7 @@ class GDLogisticRegression(CallbackSupportMixin, LinearClassifier):
             if self.verbose:
                 _progress.say(_progress.report(self))
             if run.warning:
-                warnings.warn(run.warning, ConvergenceWarning, stacklevel=CALLER)
+                warn(self, *run.warning, ConvergenceWarning, stacklevel=CALLER)
         return self
 
     def partial_fit(

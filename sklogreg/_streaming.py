@@ -102,7 +102,7 @@ def _descend(
     update(chunk, batches, W, batches.order(1, rng), pace, NO_GRADIENT)
     pace.end_epoch(before)
     if not np.isfinite(np.vdot(W, W)):
-        raise ValueError(advice.overflow(pace.alpha, chunk, job.batch_size))
+        raise ValueError(advice.overflow(pace.alpha, chunk))
     # These steps keep no curvature, and have moved away from where any earlier model was made.
     memory = state["memory"] | {"slope": None}
     return unpad(W, chunk.rows.n_classes), before, {"pace": _counters(pace), "seed": seed, "memory": memory}

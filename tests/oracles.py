@@ -1,6 +1,7 @@
 """Data and independent reference computations, shared by the tests and the benchmarks."""
 
 import os
+import warnings
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -21,6 +22,12 @@ def read_npz(path):
             return file["X"].astype(np.float64), file["y"]
         parts = file["data"].astype(np.float64), file["indices"], file["indptr"]
         return sp.csr_matrix(parts, shape=file["shape"]), file["y"]
+
+
+def with_warnings(call, *args, **options):
+    """The call's result, and the text of each warning that it gave."""
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        return call(*args, **options), [str(warning.message) for warning in caught]
 
 
 def base_data():

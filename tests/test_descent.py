@@ -1,8 +1,6 @@
-"""A numeric alpha is exactly the course's update, and says so when it falls short."""
+"""A numeric alpha is exactly the course's update, under each stop rule."""
 
-import re
 import warnings
-from functools import partial
 
 import numpy as np
 import pytest
@@ -10,13 +8,13 @@ import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import log_loss
-from sklearn.preprocessing import scale
 
 from oracles import dense_data, loss_gradient, minimum, naive_descent
 from sklogreg import GDLogisticRegression
 from sklogreg._inputs.training import hold_out
 from sklogreg._rows.source import gathered
-from sklogreg._solvers import solve
+
+OTHER_RULES = ["iter", "cost", "grad", "validation"]
 
 
 @pytest.mark.parametrize("seed", range(72))
@@ -107,44 +105,32 @@ def test_seeds(base):
     assert (fit(1) != fit(2)).all()
 
 
-def test_a_rate_that_can_only_explode_is_refused(base):
-    with pytest.raises(ValueError, match=r"alpha=7 can only diverge.*alpha <= 6\."):
-        GDLogisticRegression(alpha=7, reg_lambda=100).fit(*base)
+@pytest.mark.parametrize("stop", OTHER_RULES)
+def test_a_rate_that_can_only_explode_is_refused(base, stop):
+    with pytest.raises(ValueError, match=r"alpha=7 can only diverge.*alpha <= 6\..*reg_lambda is the penalty"):
+        GDLogisticRegression(alpha=7, reg_lambda=100 * (0.9 if stop == "validation" else 1), stop=stop).fit(*base)
 
 
+@pytest.mark.parametrize("stop", OTHER_RULES)
 @pytest.mark.parametrize("batch_size", [None, 5])
-def test_overflow_is_an_error(base, batch_size):
-    with pytest.raises(ValueError, match=r"overflowed: alpha=1e\+300"):
-        GDLogisticRegression(alpha=1e300, reg_lambda=0, batch_size=batch_size).fit(base[0] * 1e20, base[1])
+def test_overflow_is_an_error(base, batch_size, stop):
+    with pytest.raises(ValueError, match=r"overflowed: alpha=1e\+300.*reg_lambda is the penalty"):
+        GDLogisticRegression(alpha=1e300, reg_lambda=0, batch_size=batch_size, stop=stop).fit(base[0] * 1e20, base[1])
 
 
-@pytest.mark.parametrize("stop", ["auto", "iter", "cost", "grad", "validation"])
+@pytest.mark.parametrize("stop", ["auto", *OTHER_RULES])
 def test_a_huge_rate_warns_under_every_rule(base, stop):
     with pytest.warns(ConvergenceWarning, match="alpha=100 is too large"):
         model = GDLogisticRegression(alpha=100, stop=stop, random_state=0).fit(*base)
     assert not model.converged_
 
 
-def run(X, y, **options):
-    with warnings.catch_warnings(record=True, action="always") as caught:
-        model = GDLogisticRegression(**options, random_state=0).fit(X, y)
-    return model, str(caught[0].message) if caught else ""
-
-
-@pytest.mark.parametrize("batch_size", [None, 1, 32])
-@pytest.mark.parametrize(("raw", "n_classes"), [(False, 2), (True, 2), (False, 3), (True, 3)])
-def test_no_rate_falls_short_in_silence_and_the_advice_helps(raw, n_classes, batch_size):
-    X, y = dense_data(200, 4, n_classes, raw=raw)
-    for alpha in np.logspace(-6, 3, 19):
-        options = {"alpha": alpha, "batch_size": batch_size, "reg_lambda": 0.1}
-        model, warning = run(X, y, **options)
-        gap = model.loss_ / minimum(X, y, 0.1) - 1
-        assert gap <= (1.04e-3 if model.converged_ else np.inf if warning else 0.0101)
-        if warning:
-            name, value = re.search(r"try (\w+)=([\d.e+-]*\d)", warning).groups()
-            features = scale(X) if "and then try" in warning else X
-            better, _ = run(features, y, **options | {name: float(value) if name == "alpha" else int(value)})
-            assert better.loss_ / minimum(features, y, 0.1) - 1 < gap, warning
+@pytest.mark.parametrize("stop", ["iter", "cost", "grad"])
+def test_the_courses_rules_keep_the_last_theta_however_bad(base, stop):
+    with pytest.warns(ConvergenceWarning, match="J rose"):
+        model = GDLogisticRegression(alpha=100, stop=stop, max_iter=20, keep_path=True).fit(*base)
+    assert model.loss_ == model.loss_curve_[20] > model.loss_curve_[0]
+    assert_array_equal(model.coef_, model.coef_path_[20])
 
 
 @pytest.mark.parametrize("options", [{"alpha": 0.5}, {"alpha": 0.05, "batch_size": 8}, {"batch_size": 8}, {}])
@@ -162,10 +148,3 @@ def test_validation_keeps_the_best_coefficients(options):
     assert best < model.n_iter_[0]
     assert_array_equal(model.coef_, model.coef_path_[best])
     assert model.loss_ == model.loss_curve_[best]
-
-
-def test_a_search_for_the_minimum_that_falls_short_vouches_for_nothing(base, monkeypatch):
-    monkeypatch.setattr(solve, "minimise", partial(solve.minimise, max_iter=0))
-    with pytest.warns(ConvergenceWarning):
-        model = GDLogisticRegression(alpha=0.1, max_iter=100).fit(*base)
-    assert not model.converged_

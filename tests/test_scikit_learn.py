@@ -16,7 +16,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
-from sklearn.utils import estimator_checks
+from sklearn.utils import estimator_checks, get_tags
 
 from oracles import dense_data
 from sklogreg import GDLogisticRegression, GDLogisticRegressionCV, MapFeature
@@ -26,6 +26,16 @@ BATCHES_DIFFER = {
     f"check_sample_weight_equivalence_on_{kind}_data": "repeating a row changes the batches"
     for kind in ("dense", "sparse")
 }
+RATES = [0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1, 3, 10]
+# One fixed rate cannot suit all the checks' data, nor one grid, and it is right to say so.
+ABOUT_THE_RATE = "alpha is the learning rate"
+
+
+class ExpectedToScoreWell(GDLogisticRegression):
+    def __sklearn_tags__(self):
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.poor_score = False
+        return tags
 
 
 @pytest.mark.parametrize(
@@ -34,10 +44,15 @@ BATCHES_DIFFER = {
         (GDLogisticRegression(), None, None),
         (MapFeature(), None, None),
         (GDLogisticRegression(l1_ratio=0.5), None, None),
-        # One fixed rate cannot suit all the checks' data, nor one grid, and it is right to say so.
-        (GDLogisticRegression(alpha=0.01), None, "alpha"),
-        (GDLogisticRegression(alpha=0.01, batch_size=4), BATCHES_DIFFER, "alpha"),
-        (GDLogisticRegression(batch_size=4), BATCHES_DIFFER, None),
+        *((GDLogisticRegression(batch_size=size), None, None) for size in (1, 4, 10, 16)),
+        *((GDLogisticRegression(alpha=alpha), None, ABOUT_THE_RATE) for alpha in RATES),
+        *(
+            (GDLogisticRegression(alpha=alpha, batch_size=size), BATCHES_DIFFER, ABOUT_THE_RATE)
+            for alpha in (0.001, 0.1, 10)
+            for size in (1, 16)
+        ),
+        (ExpectedToScoreWell(alpha=0.01), None, ABOUT_THE_RATE),
+        (ExpectedToScoreWell(alpha=0.01, batch_size=4), BATCHES_DIFFER, ABOUT_THE_RATE),
         (GDLogisticRegressionCV(), None, "edge of the grid|least populated class"),
     ],
     ids=str,
@@ -49,6 +64,11 @@ def test_check_estimator(estimator, failures, expected_warning):
         if expected_warning:
             warnings.filterwarnings("ignore", f".*({expected_warning})", UserWarning)
         estimator_checks.check_estimator(estimator, expected_failed_checks=failures)
+
+
+@pytest.mark.parametrize(("options", "excused"), [({}, False), ({"batch_size": 8}, False), ({"alpha": 0.1}, True)])
+def test_only_a_fixed_rate_is_excused_from_scoring_well(options, excused):
+    assert get_tags(GDLogisticRegression(**options)).classifier_tags.poor_score is excused
 
 
 @pytest.mark.parametrize(

@@ -35,6 +35,18 @@ def test_wide_sparse_rows(n_classes, l1_ratio):
     assert cost(model, X, y, l1_ratio=l1_ratio) <= (1 + 1e-3) * GDLogisticRegression(l1_ratio=l1_ratio).fit(X, y).loss_
 
 
+@pytest.mark.parametrize("batch_size", [1, 10])
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_tiny_data_ends_at_the_optimum_unless_a_tolerance_is_given(n_classes, batch_size):
+    X, y = dense_data(40, 5, n_classes, raw=True)
+    model, best = GDLogisticRegression(batch_size=batch_size, keep_path=True), GDLogisticRegression().fit(X, y)
+    model.set_params(random_state=0).fit(X, y)
+    assert (model.solver_, model.stop_reason_, model.loss_) == ("svrg", "optimum", model.loss_curve_[-1])
+    assert model.predict_proba(X) == pytest.approx(best.predict_proba(X), rel=1e-8)
+    assert model.coef_path_[-1] == pytest.approx(model.coef_, rel=1e-14)
+    assert 1e-6 < model.set_params(tol=0.01).fit(X, y).loss_ / best.loss_ - 1 < 0.01
+
+
 def test_counting_updates(base):
     options = {"batch_size": 30, "stop": "iter", "random_state": 0}
     updates = GDLogisticRegression(**options, iter_unit="update", max_iter=20).fit(*base)

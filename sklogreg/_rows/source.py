@@ -69,6 +69,11 @@ class Rows(ABC):
         self.cost = pass_cost(self.n_rows, n_values, self.n_classes, sparse)
 
     @property
+    def threaded_cost(self) -> float:
+        """The time of a pass on two threads, to set against work that runs on one."""
+        return self.cost if self.cost < _THREADED_COST else self.cost / 2
+
+    @property
     def n_present(self) -> int:
         """How many rows have any weight. Where that is not known, all are taken to."""
         return self.n_rows

@@ -1,21 +1,59 @@
-"""What to tell the user about a run that fell short: the cause, and a remedy with a figure."""
+"""What to tell the user about a run that fell short: what happened, why, and one remedy that will help."""
 
+import math
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from sklogreg._objective import Objective
 from sklogreg._rows.survey import column_label
+from sklogreg._solvers import rates
+from sklogreg._solvers.descent import Pace
 from sklogreg._solvers.driver import History
-from sklogreg._types import Array
+from sklogreg._solvers.job import Job
+from sklogreg._solvers.minimum import TOLERABLE_GAP, MinimumSearch
+from sklogreg._solvers.newton import PROMISED_GAP
+from sklogreg._types import Array, Floats
 
-_AUTO = 'alpha="auto" needs no tuning.'
+#: `LogisticRegression` and `SGDClassifier` give this name to the penalty, so every message about it explains.
+_NOT_THE_PENALTY = "(Here alpha is the learning rate, and reg_lambda is the penalty.)"
+#: The default ``max_iter``, which is enough for the default method.
+_ENOUGH_ITERATIONS = 1000
+#: Nobody is asked to run more than this many times as long.
+_MOST_LONGER = 100
+#: A rise of J by this share of its excess over the minimum shows noise or overshooting.
+_JUMP = 0.2
+#: A cost curve needs more iterations than this to show that a rate is stable.
+_TELLING_CURVE = 10
+#: Columns whose sizes differ by more than this factor are named as a cause.
+_UNEQUAL = 10
+#: An unfinished search for J* will do for advice once its steps gain under this share of the descent's excess.
+_SETTLED_SEARCH = 0.01
 
-#: Within this factor of 1, the largest column's mean square is not what holds descent back.
-_SCALED = 20
+
+class Advice(NamedTuple):
+    """A warning's text, and a name for its cause that is the same whatever the figures."""
+
+    cause: str
+    text: str
 
 
-def separation(columns: Sequence[int], names: Array | None) -> str:
+def impossible_rate(alpha: float, l2: float) -> str:
+    return (
+        f"alpha={alpha:g} can only diverge: alpha * reg_lambda * (1 - l1_ratio) / m must not exceed 2, where m is the "
+        f"total weight of the rows. Here that means alpha <= {2 / l2:.4g}. {_NOT_THE_PENALTY}"
+    )
+
+
+def overflow(alpha: float, raw: Objective) -> str:
+    return (
+        f"Descent overflowed: alpha={alpha:g} is too large for these columns. "
+        f"Try alpha={rates.stable_rate(raw):.1g}. {_NOT_THE_PENALTY}"
+    )
+
+
+def _separation(columns: Sequence[int], names: Array | None) -> str:
     labels = ", ".join(column_label(column, names) for column in columns)
     where = f" by column{'s' * (len(columns) > 1)} {labels}" if columns else ""
     return (
@@ -24,62 +62,111 @@ def separation(columns: Sequence[int], names: Array | None) -> str:
     )
 
 
-def overflow(alpha: float, raw: Objective, batch_size: int | None) -> str:
-    return (
-        f"Descent overflowed: alpha={alpha:g} is too large for these columns. "
-        f"Try alpha={sound_rate(raw, batch_size):.1g}, or scale the columns. {_AUTO}"
-    )
-
-
-def _noise_limit(batch_size: int | None) -> float:
-    """The share of a stable rate at which the noise of batches adds under 1% to J."""
-    return 1.0 if batch_size is None else min(1.0, 0.01 * batch_size)
-
-
-def sound_rate(raw: Objective, batch_size: int | None) -> float:
-    """A rate at which descent is stable and not too noisy."""
-    # No eigenvalue of the Hessian exceeds its trace, in which p·(1 − p) is at most 1/4, or 1/2 for a softmax.
-    ceiling = raw.survey.mean_square[raw.free].sum() / (4 if raw.shape[1] == 1 else 2) + raw.l2
-    return float(_noise_limit(batch_size) / max(ceiling, 1e-300))
-
-
-def shortfall(history: History, minimum: float | None, stop: str) -> str:
-    """What happened."""
+def _what_happened(job: Job, history: History, search: MinimumSearch | None) -> str:
+    reason, loss = history.verdict.reason, history.last.loss
+    if reason == "diverged":
+        how = "overflowed" if history.overflowed else f"rose from {history.losses[0]:.4g} to {history.losses[-1]:.4g}"
+        return f"Descent diverged: J {how}. The model keeps the lowest J reached, {loss:.4g}."
     if history.above_start:
         return f"J rose from {history.losses[0]:.4g} to {history.losses[-1]:.4g}."
-    above = f", {history.last.loss / minimum - 1:.2%} above the minimum" if minimum else ""
-    if history.verdict.reason == "stalled":
-        return f"J stopped falling at {history.last.loss:.6g}{above}."
-    return (
-        f"max_iter={history.n_iter} ended the run before stop={stop!r} was met, at J = {history.last.loss:.6g}{above}."
+    above = ""
+    if search and loss > search.upper_bound > 0:
+        above = f", {'' if search.succeeded else 'at least '}{loss / search.upper_bound - 1:.2%} above the minimum"
+    if reason == "stalled":
+        return f"J stopped falling at {loss:.6g}{above}."
+    return f"max_iter={history.n_iter} ended the run before stop={job.stop!r} was met, at J = {loss:.6g}{above}."
+
+
+def _use_the_default_method(job: Job) -> str:
+    changes = {
+        'alpha="auto"': job.alpha is not None,
+        "batch_size=None": job.batch_size is not None,
+        f"max_iter={_ENOUGH_ITERATIONS}": job.max_iter < _ENOUGH_ITERATIONS,
+    }
+    return f"Use the default method: try {', '.join(change for change, needed in changes.items() if needed)}."
+
+
+def _automatic_remedy(job: Job, history: History) -> Advice:
+    if job.batch_size:
+        return Advice("slow mini-batches", f"Mini-batches are slow here. {_use_the_default_method(job)}")
+    if history.verdict.reason == "max_iter":
+        longer = max(10 * job.max_iter, _ENOUGH_ITERATIONS)
+        return Advice("max_iter", f"It needs more iterations: try max_iter={longer}.")
+    return Advice(
+        "rounding", "Some columns so nearly repeat others that rounding hides any progress. Raise reg_lambda."
     )
 
 
-def automatic_remedy(history: History, batch_size: int | None) -> str:
-    if history.verdict.reason == "max_iter":
-        return "Raise max_iter" + (", or use batch_size=None, which needs far fewer passes." if batch_size else ".")
-    if batch_size:
-        return "Use batch_size=None, which is limited only by rounding."
-    return "Rounding hides any further progress. Remove columns that nearly repeat others, or raise reg_lambda."
+def _still_descending(job: Job, history: History, raw: Objective, pace: Pace, distance: Floats, excess: float) -> bool:
+    """Whether only time holds the run back, and neither noise nor overshooting."""
+    if history.verdict.reason != "max_iter" or history.above_start or not (distance.any() and pace.rate):
+        return False
+    if job.batch_size and job.schedule == "adaptive":  # Noise would go on cutting the rate.
+        return False
+    recent = np.array(history.losses[-max(6, history.n_iter // 5) :])
+    n_updates = job.updates_per_iteration(raw.rows) * (len(recent) - 1)
+    jumps = np.diff(recent).max() > _JUMP * excess
+    if jumps or recent[0] - recent.min() < rates.least_fall(pace.rate * n_updates, distance, excess) / 2:
+        return False
+    # A smooth curve proves little if it is short, so then the bounds must agree.
+    sound = pace.rate <= 2 * rates.stable_rate(raw) and pace.rate * rates.noise(raw, job.batch_size) < excess / 2
+    return sound or history.n_iter > _TELLING_CURVE
 
 
-def descent_remedy(history: History, minimum: float, raw: Objective, alpha: float, batch_size: int | None) -> str:
-    """Tell a rate that is too large from one that is too small, and both from columns that no rate suits."""
-    sound, sizes = sound_rate(raw, batch_size), raw.survey.mean_square[raw.columns]
-    unscaled = len(sizes) > 0 and not 1 / _SCALED < sizes.max() < _SCALED
-    scale = "Scale the columns, for example with StandardScaler"
-    # J jumps about under too large a rate. That is the trouble only if the jumps are much of what is left.
-    changes = np.diff(history.losses[-max(6, history.n_iter // 5) :])
-    stalled = history.verdict.reason == "stalled"
-    noisy = changes.max() > 0 and (stalled or changes.std() > 0.2 * (history.losses[-1] - minimum))
-    extra = f" {scale}, to allow longer steps." if unscaled else ""
-    if history.above_start or (noisy and not unscaled):
-        # A run that stayed below its start needs a smaller rate, but not one as cautious as the bound.
-        smaller = min(alpha / 3, sound if history.above_start else max(sound, alpha / 10))
-        return f"alpha={alpha:g} is too large: try alpha={smaller:.1g}.{extra} {_AUTO}"
-    if alpha < sound / 3:
-        return f"alpha={alpha:g} is too small: try alpha={sound:.1g}.{extra} {_AUTO}"
-    if unscaled:
-        standard = _noise_limit(batch_size) * 4 / (len(sizes) + 1)
-        return f"The columns' sizes hold descent back. {scale}, and then try alpha={standard:.1g}. {_AUTO}"
-    return f"It needs more iterations: try max_iter={10 * history.n_iter}. {_AUTO}"
+def _longer_run(job: Job, history: History, raw: Objective, pace: Pace, goal: Floats, least: float) -> int | None:
+    """The ``max_iter`` that should finish this run, with one significant digit. None if no sensible one would."""
+    distance, excess = goal - history.last.theta, history.last.loss - least
+    if not _still_descending(job, history, raw, pace, distance, excess):
+        return None
+    # The other rules set no target for the gap. Their usual thresholds are met by the default method's.
+    target = max(job.threshold if job.stop == "auto" else PROMISED_GAP, 1e-15) * least
+    needed = rates.updates_needed(pace, distance, excess, target) / job.updates_per_iteration(raw.rows)
+    needed = max(needed, 2 * history.n_iter)
+    if not needed <= max(_MOST_LONGER * history.n_iter, _ENOUGH_ITERATIONS):
+        return None
+    unit = 10 ** int(math.log10(needed))
+    return int(math.ceil(needed / unit) * unit)
+
+
+def _rate_remedy(job: Job, history: History, raw: Objective, pace: Pace, search: MinimumSearch) -> Advice:
+    """A rate or a ``max_iter`` that should at least halve the gap. Failing both, the default method."""
+    alpha, rose = pace.alpha, history.verdict.reason == "diverged" or history.above_start
+    excess = history.last.loss - search.upper_bound
+    settled = search.succeeded or search.last_gain < _SETTLED_SEARCH * excess
+    # Mini-batches in a fixed order have a bias that depends on that order, and no bound foretells it.
+    predictable = job.shuffle or job.batch_size is None
+    if search.point and settled and predictable and excess > search.gap * search.upper_bound > 0:
+        goal = search.objective.uncentre(search.point.theta)
+        n_updates = job.max_iter * job.updates_per_iteration(raw.rows)
+        largest = alpha / 3 if rose else math.inf
+        better, bound = rates.best_rate(
+            raw, goal - history.first.theta, n_updates, job.batch_size, job.schedule, largest
+        )
+        if bound < excess / 2 and not alpha / 2 < better < 2 * alpha:
+            size = "large" if better < alpha else "small"
+            return Advice(f"rate too {size}", f"alpha={alpha:g} is too {size}: try alpha={better:g}.")
+        if longer := _longer_run(job, history, raw, pace, goal, search.upper_bound):
+            return Advice("max_iter", f"At alpha={alpha:g} it needs more iterations: try max_iter={longer}.")
+    sizes = np.sqrt(raw.survey.mean_square[raw.free & (raw.survey.mean_square > 0)])
+    why = f"alpha={alpha:g} is too large." if rose else f"alpha={alpha:g} cannot get there soon."
+    if len(sizes) and sizes.max() > _UNEQUAL * sizes.min():
+        why += f" The terms that reach the classifier differ in size, from {sizes.min():.2g} to {sizes.max():.2g}."
+    return Advice("rate too large" if rose else "fixed rate", f"{why} {_use_the_default_method(job)}")
+
+
+def advise(
+    job: Job, history: History, frame: Objective, pace: Pace, search: MinimumSearch | None, names: Array | None
+) -> Advice | None:
+    """The warning that a finished run deserves, if any."""
+    reason = history.verdict.reason
+    if reason == "separation":
+        return Advice(reason, _separation(history.verdict.columns, names))
+    near = reason == "stalled" and search and history.last.loss <= (1 + TOLERABLE_GAP) * search.lower_bound
+    if not history.above_start and (near or not history.fell_short):
+        return None
+    happened = _what_happened(job, history, search)
+    if job.alpha is None or search is None:
+        cause, remedy = _automatic_remedy(job, history)
+        return Advice(cause, f"{happened} {remedy}")
+    cause, remedy = _rate_remedy(job, history, frame, pace, search)
+    return Advice(reason if reason == "diverged" else cause, f"{happened} {remedy} {_NOT_THE_PENALTY}")

@@ -24,6 +24,8 @@ _ITERATION_COST, _PAIR_COST = 4e4, 3e3
 _PRODUCT_COST, _ENTRY_COST = 0.06, 9
 #: The same for weighing one row's chance of being drawn, and for fetching one that is.
 _CHOOSING_COST, _FETCHING_COST = 40, 30
+#: A row of a mini-batch takes at least this many nanoseconds more than one in a pass.
+_UPDATE_COST = 20
 
 SAMPLE, ALL_ROWS, EXACT = range(3)
 
@@ -45,27 +47,54 @@ def iteration_cost(objective: Objective) -> float:
     return objective.rows.cost + _ITERATION_COST + _ENTRY_COST * math.prod(objective.shape)
 
 
-def plan(objective: Objective, level: int, n_columns: int, *, by_class: bool = False) -> Plan:
-    """Plan a Hessian from the survey's sample, from a larger sample of all the rows, or exactly."""
-    source = objective.on_sample() if level == SAMPLE else objective
-    rows, size, width = source.rows, n_columns + 1, objective.shape[1]
+def updates_cost(objective: Objective) -> float:
+    """The fewest nanoseconds for an epoch of the course's mini-batch updates."""
+    return objective.rows.cost + _UPDATE_COST * objective.rows.n_rows
+
+
+def _term_cost(source: Objective, n_columns: int) -> float:
+    """Nanoseconds to add one term to a Hessian over so many columns."""
+    rows, size = source.rows, n_columns + 1
     stored = rows.n_values / rows.n_rows
     # The sparse columns that L1 keeps tend to be the fuller ones.
     chosen = stored * min(1, n_columns / rows.n_features * (4 if rows.sparse else 1))
     products = min(size**2, SCATTER_COST * chosen**2) if rows.sparse else size**2
-    term_cost = _FETCHING_COST + stored + 2 * chosen + products / 2 * _PRODUCT_COST
-    unit = iteration_cost(objective)
+    return _FETCHING_COST + stored + 2 * chosen + products / 2 * _PRODUCT_COST
+
+
+def _n_pairs(source: Objective) -> int:
+    return source.rows.n_classes * (source.rows.n_classes - 1) // 2
+
+
+def hessian_cost(source: Objective, n_columns: int, n_terms: float, *, by_class: bool) -> float:
+    """Nanoseconds to sum up to ``n_terms`` terms of the Hessian, and to factor it by Cholesky."""
+    size, width, n_pairs = n_columns + 1, source.shape[1], _n_pairs(source)
+    summing = min(n_terms, source.rows.n_rows * n_pairs) * _term_cost(source, n_columns)
+    if by_class:
+        algebra = width * size**2 * (size / 6 * _PRODUCT_COST + _ENTRY_COST) + summing
+    else:
+        algebra = (size * width) ** 2 * (size * width / 6 * _PRODUCT_COST + _ENTRY_COST) + _PAIR_COST * n_pairs
+    return source.rows.cost + summing + algebra + _ITERATION_COST
+
+
+def qr_cost(source: Objective, n_columns: int, n_terms: float) -> float:
+    """Nanoseconds to factor it by QR and singular values instead. The figures were fitted to timings."""
+    size, n_terms = n_columns + 1, min(n_terms, source.rows.n_rows * _n_pairs(source))
+    unknowns = size * (source.rows.n_classes - 1)
+    return source.rows.cost + 2e5 + n_terms * size * (0.15 * size + 10) + unknowns**2 * (0.3 * unknowns + 100)
+
+
+def plan(objective: Objective, level: int, n_columns: int, *, by_class: bool = False) -> Plan:
+    """Plan a Hessian from the survey's sample, from a larger sample of all the rows, or exactly."""
+    source = objective.on_sample() if level == SAMPLE else objective
+    rows, size, width = source.rows, n_columns + 1, objective.shape[1]
+    term_cost, unit, n_pairs = _term_cost(source, n_columns), iteration_cost(objective), _n_pairs(source)
 
     # Half a pass buys more terms than the fewest that will do, and each one sharpens the steps. A level triples them.
     n_terms = max(_FEWEST_TERMS, _TERMS_PER_UNKNOWN * size * width, unit / 2 / term_cost) * 3**level
-    n_pairs = rows.n_classes * (rows.n_classes - 1) // 2
     n_terms = min(n_terms, _TERMS_PER_ROW * rows.n_rows) if by_class else n_terms
     # Choosing terms has a cost of its own, for each row.
     whole = level == EXACT or (rows.n_rows * n_pairs - 1.5 * n_terms) * term_cost <= _CHOOSING_COST * rows.n_rows
     n_terms = rows.n_rows * n_pairs if whole else n_terms
-    if by_class:
-        algebra = width * size**2 * (size / 6 * _PRODUCT_COST + _ENTRY_COST) + n_terms * term_cost
-    else:
-        algebra = (size * width) ** 2 * (size * width / 6 * _PRODUCT_COST + _ENTRY_COST) + _PAIR_COST * n_pairs
-    cost = (rows.cost + n_terms * term_cost + algebra + _ITERATION_COST) / unit
+    cost = hessian_cost(source, n_columns, n_terms, by_class=by_class) / unit
     return Plan(source, math.inf if whole and source is objective else n_terms, cost)

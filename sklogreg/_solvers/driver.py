@@ -16,23 +16,44 @@ _CONVERGED = frozenset({"optimum", "gap", "cost", "grad", "validation"})
 class History:
     """A run so far. In the end, ``last`` is what the model keeps."""
 
+    first: Iterate
     last: Iterate
+    #: The iterate with the lowest J, the start included, and whether the run will end by going back to it.
+    lowest: Iterate
+    keep_lowest: bool
     losses: list[float]
     path: list[Floats] | None
     verdict: Verdict = field(default=Verdict("max_iter"))
+    #: Whether the run ended at a J that is not finite. That iteration is not recorded.
+    overflowed: bool = False
 
     @property
     def n_iter(self) -> int:
         return len(self.losses) - 1
 
+    def ends_above(self, loss: float) -> bool:
+        """Whether the latest J exceeds this one by more than rounding."""
+        return self.losses[-1] > loss * (1 + 1e-12)
+
     @property
     def above_start(self) -> bool:
-        """Whether J ended higher than it began, by more than rounding."""
-        return self.losses[-1] > self.losses[0] * (1 + 1e-12)
+        """Whether J ended higher than it began, with no going back to the lowest."""
+        return not self.keep_lowest and self.ends_above(self.losses[0])
+
+    @property
+    def fell_short(self) -> bool:
+        """Whether the run ended before its rule was met."""
+        return self.verdict.reason in ("max_iter", "stalled", "diverged")
 
     @property
     def converged(self) -> bool:
         return self.verdict.reason in _CONVERGED and not self.above_start
+
+    def amend(self, iterate: Iterate) -> None:
+        """Let the last iteration end at this iterate instead."""
+        self.last, self.losses[-1] = iterate, iterate.loss
+        if self.path is not None:
+            self.path[-1] = iterate.theta
 
 
 #: Looks at the run after each iteration, and gives a reason to stop or None.
@@ -56,22 +77,6 @@ def gradient_rule(tol: float) -> Rule:
     return lambda history: "grad" if history.last.gradient_norm < tol else None
 
 
-def gap_rule(tol: float, minimum: Callable[[Iterate], float], patience: int) -> Rule:
-    """Stop within ``tol`` of the minimum, or once J has long set no new low."""
-    lowest, when = math.inf, 0
-
-    def rule(history: History) -> str | None:
-        nonlocal lowest, when
-        if history.last.loss <= (1 + tol) * minimum(history.last):
-            return "gap"
-        if history.last.loss < lowest:
-            lowest, when = history.last.loss, history.n_iter
-        # Noise hides slow progress for longer as a run goes on.
-        return "stalled" if history.n_iter - when >= max(patience, when // 2) else None
-
-    return rule
-
-
 class ValidationRule:
     """Stop once the held-out loss has not improved by ``tol`` for ``patience`` iterations."""
 
@@ -89,20 +94,23 @@ class ValidationRule:
 
 
 def drive(
-    method: Method, rule: Rule | None, max_iter: int, *, judges_itself: bool, keep_path: bool,
+    method: Method, rule: Rule | None, max_iter: int, *, judges_itself: bool, keep_lowest: bool, keep_path: bool,
     watchers: Sequence[Watcher] = (),
 ) -> History:  # fmt: skip
-    """Run a method until it, the rule, a watcher or ``max_iter`` ends it. Raise `OverflowError` if J does."""
+    """Run a method until it, the rule, a watcher, an overflow or ``max_iter`` ends it."""
     first = next(method)
-    history = History(first, [first.loss], [first.theta] if keep_path else None)
+    history = History(first, first, first, keep_lowest, [first.loss], [first.theta] if keep_path else None)
     try:
         while len(history.losses) <= max_iter:
             iterate = next(method)
             if not math.isfinite(iterate.loss):
-                raise OverflowError
+                history.verdict, history.overflowed = Verdict("diverged"), True
+                break
             for watcher in watchers:
                 watcher.begin(history)
             history.last = iterate
+            if iterate.loss <= history.lowest.loss:
+                history.lowest = iterate
             history.losses.append(iterate.loss)
             if history.path is not None:
                 history.path.append(iterate.theta)
@@ -119,6 +127,8 @@ def drive(
         history.verdict = end.value
     finally:
         method.close()
-    if isinstance(rule, ValidationRule) and rule.best is not None:
+    if keep_lowest:
+        history.last = history.lowest
+    elif isinstance(rule, ValidationRule) and rule.best is not None:
         history.last = rule.best
     return history

@@ -2,6 +2,7 @@
 
 from typing import Any, NamedTuple
 
+from sklogreg._rows.source import Rows
 from sklogreg._solvers.descent import Pace
 
 DEFAULT_TOL = {"auto": 1e-3, "iter": 0.0, "cost": 1e-6, "grad": 1e-4, "validation": 1e-4}
@@ -24,6 +25,22 @@ class Job(NamedTuple):
     @property
     def is_newton(self) -> bool:
         return self.alpha is None and self.batch_size is None
+
+    @property
+    def seeks_minimum(self) -> bool:
+        """Whether this is a descent under ``stop="auto"``, which is measured against J* and keeps its lowest J."""
+        return self.stop == "auto" and not self.is_newton
+
+    @property
+    def threshold(self) -> float:
+        """The stop rule's ``tol``. Under "auto", the default method has its own."""
+        return DEFAULT_TOL[self.stop] if self.tol is None else self.tol
+
+    def batches_per_epoch(self, rows: Rows) -> int:
+        return -(-rows.n_present // self.batch_size) if self.batch_size else 1
+
+    def updates_per_iteration(self, rows: Rows) -> int:
+        return 1 if self.count_updates else self.batches_per_epoch(rows)
 
     def name(self, l1: float) -> str:
         if self.is_newton:

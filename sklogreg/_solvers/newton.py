@@ -34,11 +34,16 @@ _STILL_FAR = 1e-3
 _SAMPLE_GAIN, _SAMPLE_SEPARATED = 0.01, 1e-3
 
 
+def is_tiny(objective: Objective) -> bool:
+    """Whether there are so few rows that every digit of the optimum is almost free."""
+    return objective.rows.n_rows < 64
+
+
 def accuracy_for(objective: Objective, gap: float | None) -> Accuracy:
     """What to require and to pursue, for the gap that the user asked for or for the default."""
     if gap is None:
         # θ has only half as many right digits as J. On small data more are almost free, and on tiny data all are.
-        wanted = 1e-20 if objective.rows.n_rows < 64 else 1e-13 if objective.rows.cost < _CHEAP_PASS else PROMISED_GAP
+        wanted = 1e-20 if is_tiny(objective) else 1e-13 if objective.rows.cost < _CHEAP_PASS else PROMISED_GAP
         return Accuracy(PROMISED_GAP, wanted)
     return Accuracy(max(gap, SMALLEST_PROVABLE), gap)
 

@@ -1,6 +1,5 @@
 """From the user's parameters to a finished run: choose the method and the rule, drive, and judge the result."""
 
-import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -10,103 +9,80 @@ from sklogreg._objective import Objective
 from sklogreg._solvers import advice, driver
 from sklogreg._solvers.curvature import Curvature
 from sklogreg._solvers.descent import Pace, Settings, descent
-from sklogreg._solvers.job import DEFAULT_TOL, Job
-from sklogreg._solvers.newton import SMALLEST_PROVABLE, accuracy_for, first_guess, minimise, newton
-from sklogreg._solvers.protocol import Accuracy, Iterate, Verdict
+from sklogreg._solvers.driver import History
+from sklogreg._solvers.job import Job
+from sklogreg._solvers.minimum import MinimumSearch, gap_rule, has_diverged
+from sklogreg._solvers.newton import PROMISED_GAP, accuracy_for, is_tiny, newton
+from sklogreg._solvers.protocol import Method, Verdict, report
 from sklogreg._solvers.svrg import svrg
 from sklogreg._types import Array, Floats
-
-#: A descent that stalls further than this above the minimum says so.
-_TOLERABLE_GAP = 0.01
-
-
-class Referee:
-    """The minimum of J, found by the default method when first needed, to measure a descent against.
-
-    That takes a few passes, and no estimate from the descent's own steps is as reliable.
-    """
-
-    def __init__(self, objective: Objective, gap: float) -> None:
-        # Separation shows only close to the bottom.
-        self.objective, self.gap = objective, gap if objective.l1 or objective.l2 else min(gap, 1e-8)
-        self.curvature, self.verdict = Curvature(), Verdict("unasked")
-        self._minimum: float | None = None
-        #: The least J that the search found, whether or not that is the minimum.
-        self.lowest = math.inf
-
-    def __call__(self, reached: Iterate) -> float:
-        """A value that is at most the minimum, and within ``gap`` of it. Zero if the search for it fell short."""
-        if self._minimum is None:
-            # A fixed-rate descent may be anywhere, but an automatic one is a good start.
-            start = reached.point or first_guess(self.objective, self.curvature)
-            last, self.verdict = minimise(
-                self.objective, start, Accuracy(max(self.gap, SMALLEST_PROVABLE), self.gap), self.curvature
-            )
-            self.lowest = last.loss
-            self._minimum = last.loss / (1 + self.gap) if self.verdict.reason in ("optimum", "separation") else 0.0
-        return self._minimum
 
 
 class Run(NamedTuple):
     """A finished run. θ in ``history`` is for the columns of ``frame``."""
 
-    history: driver.History
+    history: History
     frame: Objective
     curvature: Curvature
     pace: Pace
-    warning: str | None
+    warning: advice.Advice | None
 
 
 def check_step(alpha: float | None, l2: float) -> None:
     """Refuse a rate at which the penalty alone would make θ explode."""
     if alpha is not None and alpha * l2 > 2:
-        raise ValueError(
-            f"alpha={alpha:g} can only diverge: alpha * reg_lambda * (1 - l1_ratio) / m must not exceed 2, "
-            f"where m is the total weight of the rows. Here that means alpha <= {2 / l2:.4g}."
-        )
+        raise ValueError(advice.impossible_rate(alpha, l2))
 
 
-def frame_for(job: Job, objective: Objective) -> Objective:
-    """The objective that the method steps on: a numeric rate applies to the columns as given."""
-    return objective if job.alpha is None else objective.uncentred()
-
-
-def _rule(job: Job, frame: Objective, referee: Referee, held_out: Objective | None) -> driver.Rule | None:
-    tol = DEFAULT_TOL[job.stop] if job.tol is None else job.tol
+def _rule(job: Job, frame: Objective, search: MinimumSearch | None, held_out: Objective | None) -> driver.Rule | None:
     if held_out is not None:
-        return driver.ValidationRule(lambda theta: held_out.value(frame.uncentre(theta)), tol, job.patience)
+        return driver.ValidationRule(lambda theta: held_out.value(frame.uncentre(theta)), job.threshold, job.patience)
     if job.stop == "cost":
-        return driver.cost_rule(tol)
+        return driver.cost_rule(job.threshold)
     if job.stop == "grad":
-        return driver.gradient_rule(tol)
-    if job.stop == "iter" or job.is_newton:
-        return None
-    per_epoch = math.ceil(frame.rows.n_rows / job.batch_size) if job.batch_size and job.count_updates else 1
-    # A rate that is still falling deserves more time.
-    patience = job.patience * (1 if job.alpha and job.schedule == "constant" else 10)
-    return driver.gap_rule(tol, referee, patience * per_epoch)
+        return driver.gradient_rule(job.threshold)
+    return gap_rule(job, search) if search and job.seeks_minimum else None
 
 
-def _warning(job: Job, history: driver.History, frame: Objective, referee: Referee, names: Array | None) -> str | None:
-    reason = history.verdict.reason
-    if reason == "separation":
-        return advice.separation(history.verdict.columns, names)
-    if not history.above_start and reason not in ("max_iter", "stalled"):
-        return None
+def _method(
+    job: Job, frame: Objective, theta: Floats, pace: Pace, curvature: Curvature, rng: np.random.Generator | None
+) -> Method:
+    norms = job.stop == "grad"
     if job.is_newton:
-        return f"{advice.shortfall(history, None, job.stop)} {advice.automatic_remedy(history, None)}"
-    near = history.last.loss <= (1 + _TOLERABLE_GAP) * referee(history.last)
-    if reason == "stalled" and not history.above_start and near:
-        return None
-    minimum = referee.lowest
-    if referee.verdict.reason == "separation" and not history.above_start:
-        return advice.separation(referee.verdict.columns, names)
-    remedy = (
-        advice.automatic_remedy(history, job.batch_size)
-        if job.alpha is None
-        else advice.descent_remedy(history, minimum, frame, job.alpha, job.batch_size)
-    )
-    return f"{advice.shortfall(history, minimum, job.stop)} {remedy}"
+        # The cost and gradient rules may ask for more than the promised gap.
+        gap = 0.0 if job.stop in ("cost", "grad") else job.tol if job.stop == "auto" else None
+        accuracy = accuracy_for(frame, gap)._replace(stepwise=job.stop != "auto")
+        return newton(frame, theta, accuracy, curvature, norms=norms)
+    settings = Settings(job.batch_size, job.count_updates, norms, rng if job.shuffle else None)
+    return svrg(frame, theta, settings) if job.alpha is None else descent(frame, theta, pace, settings, job.max_iter)
+
+
+def _judge_descent(job: Job, history: History, search: MinimumSearch) -> Verdict:
+    """Why a descent ended, given all that can be learnt of J*."""
+    reason = history.verdict.reason
+    if history.fell_short or history.above_start:
+        search.conclude(history)
+    if reason == "callback" or history.above_start:
+        return history.verdict
+    if has_diverged(job, history, search):
+        return Verdict("diverged")
+    if search.verdict and search.verdict.reason == "separation":
+        return search.verdict
+    # Automatic steps stall when rounding hides their gains, which is what happens at the optimum.
+    at_optimum = history.last.loss <= (1 + max(2 * search.gap, PROMISED_GAP)) * search.lower_bound
+    if reason == "stalled" and job.alpha is None and at_optimum:
+        return Verdict("optimum")
+    if job.seeks_minimum and history.last.loss <= (1 + job.threshold) * search.lower_bound:
+        return Verdict("gap")
+    return history.verdict
+
+
+def _finish_tiny_fit(job: Job, history: History, search: MinimumSearch) -> None:
+    """Take automatic mini-batches the rest of the way on tiny data, where the search has the optimum's every digit."""
+    automatic = job.alpha is None and job.tol is None and job.seeks_minimum
+    if automatic and history.converged and search.point and search.succeeded and is_tiny(search.objective):
+        history.amend(report(search.objective, search.point, norms=False))
+        history.verdict = Verdict("optimum")
 
 
 def solve(
@@ -114,36 +90,24 @@ def solve(
     held_out: Objective | None = None, watchers: Sequence[driver.Watcher] = (), names: Array | None = None,
 ) -> Run:  # fmt: skip
     """Minimise J from zero or from ``start``, which is for the columns as given. Shuffling needs ``rng``."""
-    check_step(job.alpha, objective.l2)
-    frame, pace, norms = frame_for(job, objective), job.pace(), job.stop == "grad"
+    if not job.seeks_minimum:
+        check_step(job.alpha, objective.l2)
+    # A numeric rate applies to the columns as given, and the other methods step on centred ones.
+    frame = objective if job.alpha is None else objective.uncentred()
     theta = np.zeros(objective.shape) if start is None else objective.centre(start)
     theta = theta if job.alpha is None or start is None else objective.uncentre(theta)
-    # The referee's error counts towards the gap, so it is kept to a small part of it.
-    referee = Referee(objective, min(job.tol or 1.0, DEFAULT_TOL["auto"]) / 30)
-    settings = Settings(job.batch_size, job.count_updates, norms, rng if job.shuffle else None)
-    if job.is_newton:
-        # The cost and gradient rules may ask for more than the promised gap.
-        gap = 0.0 if job.stop in ("cost", "grad") else job.tol if job.stop == "auto" else None
-        accuracy = accuracy_for(frame, gap)._replace(stepwise=job.stop != "auto")
-        method = newton(frame, theta, accuracy, referee.curvature, norms=norms)
-    elif job.alpha is None:
-        method = svrg(frame, theta, settings)
-    else:
-        method = descent(frame, theta, pace, settings, job.max_iter)
+    pace, curvature = job.pace(), Curvature()
+    search = None if job.is_newton else MinimumSearch(job, objective, curvature)
 
-    rule = _rule(job, frame, referee, held_out)
-    try:
-        history = driver.drive(
-            method, rule, job.max_iter, judges_itself=job.is_newton, keep_path=job.keep_path, watchers=watchers
-        )
-    except OverflowError:
-        raise ValueError(advice.overflow(job.alpha or math.nan, frame, job.batch_size)) from None
-    reason = history.verdict.reason
-    if referee.verdict.reason == "separation" and reason != "callback" and not history.above_start:
-        history.verdict = referee.verdict
-    elif job.stop == "iter" and reason == "max_iter":
+    history = driver.drive(
+        _method(job, frame, theta, pace, curvature, rng), _rule(job, frame, search, held_out), job.max_iter,
+        judges_itself=job.is_newton, keep_lowest=job.seeks_minimum, keep_path=job.keep_path, watchers=watchers,
+    )  # fmt: skip
+    if history.overflowed and not job.seeks_minimum:
+        raise ValueError(advice.overflow(pace.alpha, frame))
+    if job.stop == "iter" and history.verdict.reason == "max_iter":
         history.verdict = Verdict("iter")
-    elif job.alpha is None and job.batch_size and reason == "stalled":
-        within = history.last.loss <= (1 + 2 * referee.gap) * referee(history.last)
-        history.verdict = Verdict("optimum") if within else history.verdict
-    return Run(history, frame, referee.curvature, pace, _warning(job, history, frame, referee, names))
+    if search:
+        history.verdict = _judge_descent(job, history, search)
+        _finish_tiny_fit(job, history, search)
+    return Run(history, frame, curvature, pace, advice.advise(job, history, frame, pace, search, names))

@@ -24,6 +24,8 @@ from sklogreg._types import Floats, Integers
 
 #: Every step multiplies by M⁻¹, so a full one is used only up to this size, or for batches that cost as much.
 _LARGEST_INVERSE = 512
+#: Nanoseconds for each entry of M⁻¹ in that product.
+_MULTIPLY_COST = 0.15
 #: With an accurate M, η × the number of steps is how many times an epoch divides the error by e. More only
 #: adds noise.
 _MOST_PROGRESS = 12
@@ -131,11 +133,23 @@ def _draw_epoch(objective: Objective, batches: Batches, inverse: Floats, setting
     return order, np.divide(mass / objective.total_weight, sizes, out=sizes)
 
 
-def _prepare(objective: Objective, batches: Batches, anchor: Point, n_steps: int) -> tuple[Stepper, Floats]:
-    size = anchor.theta.size
-    batch_cost = objective.rows.cost / objective.rows.n_rows * batches.size
+def _affords_inverse(objective: Objective, batch_size: int) -> bool:
+    batch_cost = objective.rows.cost / objective.rows.n_rows * batch_size
+    largest = min(max(_LARGEST_INVERSE, math.sqrt(100 * batch_cost)), costs.LARGEST_FACTOR)
     # The L1 step has a closed form only under a diagonal.
-    if not objective.l1 and size <= min(max(_LARGEST_INVERSE, math.sqrt(100 * batch_cost)), costs.LARGEST_FACTOR):
+    return not objective.l1 and math.prod(objective.shape) <= largest
+
+
+def epoch_cost(objective: Objective, batch_size: int) -> float:
+    """The fewest nanoseconds for an epoch. It weighs each row and scores it twice, after a few passes to plan."""
+    cost = 3 * costs.updates_cost(objective) + 2 * costs.iteration_cost(objective)
+    if _affords_inverse(objective, batch_size):
+        cost += _MULTIPLY_COST * math.prod(objective.shape) ** 2 * objective.rows.n_present / batch_size
+    return cost
+
+
+def _prepare(objective: Objective, batches: Batches, anchor: Point, n_steps: int) -> tuple[Stepper, Floats]:
+    if _affords_inverse(objective, batches.size):
         try:
             return _preconditioned(objective, batches, anchor, n_steps)
         except TooDependent:

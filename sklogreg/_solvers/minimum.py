@@ -1,0 +1,156 @@
+"""``stop="auto"`` for a descent: finding the minimum J*, and the rule that measures the descent against it.
+
+No estimate from the descent's own steps is as reliable as the default method, which usually needs a few passes. On
+nearly separable or nearly dependent columns it needs many, so it runs beside the descent, on a budget.
+"""
+
+import math
+from collections.abc import Iterator
+
+from sklogreg._objective import Objective, Point
+from sklogreg._solvers import costs, svrg
+from sklogreg._solvers.budget import Budget, BudgetedObjective, OverBudget
+from sklogreg._solvers.curvature import Curvature
+from sklogreg._solvers.driver import History, Rule
+from sklogreg._solvers.job import DEFAULT_TOL, Job
+from sklogreg._solvers.newton import SMALLEST_PROVABLE, accuracy_for, first_guess, is_tiny, steps
+from sklogreg._solvers.protocol import Accuracy, Iterate, Verdict
+
+#: A descent that stalls further than this above the minimum says so.
+TOLERABLE_GAP = 0.01
+#: The search may take this many nanoseconds, and on top of them this share of the descent's own work.
+_FREE_WORK, _SHARE = 6e6, 0.7
+#: A step is begun only while this share of the budget is left, or after a refusal this many times its cost.
+_MARGIN, _RETRY = 0.2, 1.5
+#: It gives up after as many iterations as a default fit would.
+_MOST_STEPS = 1000
+#: Separation shows only this close to the lowest value that J approaches.
+_SEPARATION_GAP = 1e-8
+
+
+def _descent_cost(job: Job, objective: Objective) -> float:
+    """The fewest nanoseconds for one iteration of the descent, with the pass that finds J at its end."""
+    rows = objective.rows
+    if job.batch_size is None:
+        return rows.threaded_cost
+    epoch = svrg.epoch_cost(objective, job.batch_size) if job.alpha is None else costs.updates_cost(objective)
+    return rows.threaded_cost + epoch * job.updates_per_iteration(rows) / job.batches_per_epoch(rows)
+
+
+class MinimumSearch:
+    """A run of the default method that pauses whenever it has used up its budget.
+
+    The other stop rules need it only to explain a run that fell short, and set it no limit.
+    """
+
+    def __init__(self, job: Job, objective: Objective, curvature: Curvature) -> None:
+        self._job, self.objective, self._curvature = job, objective, curvature
+        # The search's own error counts towards the descent's gap, so it is kept to a small part of that.
+        gap = min(job.tol or 1.0, DEFAULT_TOL["auto"]) / 30 if job.seeks_minimum else SMALLEST_PROVABLE
+        self.gap = gap if objective.l1 or objective.l2 else min(gap, _SEPARATION_GAP)
+        self._budget, self._limited = Budget(), job.seeks_minimum
+        self._income = _SHARE * _descent_cost(job, objective)
+        #: How much of the budget must be left before another step is begun.
+        self._reserve = 0.0
+        self._points: Iterator[Point] | None = None
+        self._n_steps = 0
+        #: The lowest point found, and by how much the last step lowered J.
+        self.point: Point | None = None
+        self.last_gain = math.inf
+        #: Why the search ended, or None while it has not.
+        self.verdict: Verdict | None = None
+        #: At most J*, and within ``gap`` of it once the search has succeeded.
+        self.lower_bound = 0.0
+
+    @property
+    def upper_bound(self) -> float:
+        """At least J*."""
+        return math.inf if self.point is None else self.point.loss
+
+    @property
+    def succeeded(self) -> bool:
+        """Whether it has reached the minimum, or the value that J approaches under separation."""
+        return self.verdict is not None and self.verdict.reason in ("optimum", "separation")
+
+    def advance(self, history: History) -> None:
+        """Take the steps that the descent has paid for so far."""
+        budget = self._budget
+        budget.limit = _FREE_WORK + self._income * history.n_iter if self._limited else math.inf
+        while self.verdict is None and budget.spent + self._reserve <= budget.limit:
+            before = budget.spent
+            try:
+                self._step(history.lowest)
+                self._reserve = min(_MARGIN * budget.limit, budget.spent)
+            except OverBudget as refused:
+                # The step is lost. Waiting for more than its cost keeps such losses to a fraction of the whole.
+                self._points, self._reserve = None, _RETRY * (budget.spent - before + refused.args[0])
+
+    def conclude(self, history: History) -> None:
+        """Use what is left of the budget, now that the descent has ended."""
+        self._reserve = 0.0
+        # Automatic steps that can gain no more are almost surely at the minimum, and only the search can show it.
+        self._limited &= not (self._job.alpha is None and history.verdict.reason == "stalled")
+        self.advance(history)
+
+    def _step(self, reached: Iterate) -> None:
+        if self._points is None:
+            self._points = self._start(reached)
+        before = self.upper_bound
+        try:
+            self.point = next(self._points)
+        except StopIteration as end:
+            self.verdict = end.value
+            self.lower_bound = before / (1 + self.gap) if self.succeeded else 0.0
+            return
+        self.last_gain, self._n_steps = before - self.point.loss, self._n_steps + 1
+        if self._n_steps > _MOST_STEPS:
+            self.verdict = Verdict("max_iter")
+
+    def _start(self, reached: Iterate) -> Iterator[Point]:
+        objective = BudgetedObjective.around(self.objective, self._budget)
+        # A fixed-rate descent may be anywhere, but an automatic one brings a good start, with its gradient.
+        if reached.point is not None and reached.loss < self.upper_bound:
+            self.point = reached.point
+        self.point = self.point or first_guess(objective, self._curvature)
+        wanted = min(self.gap, accuracy_for(objective, None).wanted) if is_tiny(objective) else self.gap
+        # Stepwise, because the shortcut for wide data is one long step that could not be paused.
+        accuracy = Accuracy(max(self.gap, SMALLEST_PROVABLE), wanted, stepwise=True)
+        return steps(objective, self.point, accuracy, self._curvature)
+
+
+def has_diverged(job: Job, history: History, search: MinimumSearch) -> bool:
+    """Whether a fixed rate has left J above its start, and above its value at θ = 0.
+
+    From a warm start near the minimum, the noise of mini-batches alone would pass the first of those.
+    """
+    ceiling = max(history.losses[0], math.log(search.objective.rows.n_classes))
+    return job.seeks_minimum and job.alpha is not None and (history.overflowed or history.ends_above(ceiling))
+
+
+def gap_rule(job: Job, search: MinimumSearch) -> Rule:
+    """Stop once the lowest J is within ``tol`` of the minimum, or once J has long set no new low."""
+    short = job.patience * (job.batches_per_epoch(search.objective.rows) if job.count_updates else 1)
+    # A rate that is still falling deserves more time, and so does a J that is on its way back to its start.
+    long = 10 * short
+    patience = short if job.alpha and job.schedule == "constant" else long
+    # The start does not count as a low: a rate may overshoot at first, and then come down steadily.
+    factor, low, when = 1 + job.threshold, math.inf, 0
+
+    def rule(history: History) -> str | None:
+        nonlocal low, when
+        if search.verdict is None:
+            search.advance(history)
+        if history.lowest.loss <= factor * search.lower_bound:
+            return "gap"
+        if history.lowest is history.first and history.n_iter >= long and has_diverged(job, history, search):
+            return "diverged"
+        if history.last.loss < low:
+            low, when = history.last.loss, history.n_iter
+        # Noise hides slow progress for longer as a run goes on.
+        if history.n_iter - when < max(patience, when // 2):
+            return None
+        # A run that may have stalled at the minimum goes on until the search can tell.
+        known = search.verdict or history.lowest.loss > (1 + TOLERABLE_GAP) * search.upper_bound
+        return "stalled" if known or has_diverged(job, history, search) else None
+
+    return rule
