@@ -7,9 +7,11 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import sklogreg
+from oracles import with_warnings
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -54,10 +56,13 @@ def test_docstring(name):
     run_session(PUBLIC[name].__doc__, name, {})
 
 
-def test_quickstart_warns_of_nothing(capsys):
-    result = runpy.run_path(str(ROOT / "docs" / "examples" / "quickstart.py"))
-    assert -result["search"].best_score_ < 0.2
-    assert "warned" not in capsys.readouterr().out
+def test_quickstart_ends_at_scikit_learns_optimum():
+    result, texts = with_warnings(runpy.run_path, str(ROOT / "docs" / "examples" / "quickstart.py"))
+    assert np.isfinite(result["search"].cv_results_["mean_test_score"]).all()
+    assert result["search"].best_score_ > 0.88
+    assert result["model"].converged_
+    assert result["difference"] < 1e-6
+    assert all("alpha is the learning rate" in text for text in texts)
 
 
 def test_the_picture_is_drawn(tmp_path, monkeypatch):

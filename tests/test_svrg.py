@@ -3,9 +3,12 @@
 import numpy as np
 import pytest
 import scipy.sparse as sp
+from sklearn.datasets import load_iris
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.preprocessing import scale
 
 from oracles import cost, dense_data, minimum, sparse_data
-from sklogreg import GDLogisticRegression
+from sklogreg import GDLogisticRegression, MapFeature
 
 
 @pytest.mark.parametrize("batch_size", [1, 32, 256])
@@ -45,6 +48,18 @@ def test_tiny_data_ends_at_the_optimum_unless_a_tolerance_is_given(n_classes, ba
     assert model.predict_proba(X) == pytest.approx(best.predict_proba(X), rel=1e-8)
     assert model.coef_path_[-1] == pytest.approx(model.coef_, rel=1e-14)
     assert 1e-6 < model.set_params(tol=0.01).fit(X, y).loss_ / best.loss_ - 1 < 0.01
+
+
+@pytest.mark.parametrize("batch_size", [None, 1, 16])
+def test_automatic_steps_end_promptly_on_separated_classes(batch_size):
+    X, y = load_iris(return_X_y=True)
+    X = MapFeature().fit_transform(scale(X))
+    with pytest.warns(ConvergenceWarning, match="separated"):
+        model = GDLogisticRegression(reg_lambda=0, batch_size=batch_size, random_state=0).fit(X, y)
+    assert (model.stop_reason_, model.score(X, y)) == ("separation", 1)
+    assert cost(model, X, y, 0) == pytest.approx(model.loss_, abs=1e-12)
+    assert model.loss_ <= 1e-6
+    assert model.n_iter_[0] < 50
 
 
 def test_counting_updates(base):

@@ -1,29 +1,38 @@
-"""Search over the learning rate, λ and the batch size on real data, then compare with scikit-learn."""
+"""Search over the learning rate, λ and the batch size on real data, then check the default fit against scikit-learn."""
 
+import numpy as np
 from sklearn.datasets import load_breast_cancer
-from sklearn.model_selection import GridSearchCV, StratifiedKFold
-from sklearn.pipeline import Pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import Pipeline, make_pipeline
+from sklearn.preprocessing import PolynomialFeatures, StandardScaler
 
-from sklogreg import GDLogisticRegression, MapFeature, compare_with_sklearn
+from sklogreg import GDLogisticRegression, MapFeature
 
 data = load_breast_cancer()
-X, y = data.data[:, [0, 1, 4, 7]], data.target  # mean radius, texture, smoothness and concave points
+X, y = data.data[:, :2], data.target  # Each tumour's mean radius and mean texture, and whether it is benign.
 
-pipeline = Pipeline(
-    [
-        ("scale", StandardScaler()),
-        ("terms", MapFeature(degree=2)),
-        # Every cell gets the same 300 epochs.
-        ("model", GDLogisticRegression(stop="iter", max_iter=300, random_state=0)),
-    ]
+model = GDLogisticRegression(random_state=0)
+pipeline = Pipeline([("scale", StandardScaler()), ("terms", MapFeature()), ("model", model)])
+grid = {
+    "model__alpha": ["auto", 0.001, 0.01, 0.1, 1, 10],  # The learning rate.
+    "model__reg_lambda": [0, 0.01, 1, 100],  # The penalty.
+    "model__batch_size": [None, 16, 1],
+}
+print("Searching. Some of these rates fall short, and will say why. A first run also compiles for some seconds.")
+search = GridSearchCV(pipeline, grid).fit(X, y)
+winner = search.best_estimator_["model"]
+print(f"\nBest of {len(search.cv_results_['params'])} cells: {search.best_params_}")
+automatic = search.cv_results_["mean_test_score"][search.cv_results_["param_model__alpha"] == "auto"]
+print(f'Its held-out accuracy is {search.best_score_:.1%}. The best with alpha="auto" is {automatic.max():.1%}.')
+print(f"Its refit ended with {winner.stop_reason_!r}, at J = {winner.loss_:.4f}.")
+
+# At its defaults, scikit-learn stops short on these terms. Newton's method with a tight tolerance finds its optimum.
+exact = LogisticRegression(solver="newton-cholesky", tol=1e-12)
+theirs = make_pipeline(StandardScaler(), PolynomialFeatures(6), exact).fit(X, y)
+ours = pipeline.fit(X, y)
+difference = np.abs(ours.predict_proba(X) - theirs.predict_proba(X)).max()
+print(
+    f"\nThe default fit ends with {model.stop_reason_!r}, at J = {model.loss_:.4f}, in {model.n_iter_[0]} iterations."
 )
-grid = {"model__alpha": [0.01, 0.1, 0.3], "model__reg_lambda": [0.1, 1.0, 10.0], "model__batch_size": [None, 128, 32]}
-# Log-loss, since accuracy can favour a run that diverged.
-folds = StratifiedKFold(5, shuffle=True, random_state=0)
-search = GridSearchCV(pipeline, grid, scoring="neg_log_loss", cv=folds, error_score="raise")
-print("Searching. The first run also compiles the kernels, which takes some seconds.")
-search.fit(X, y)
-print(f"Best of {len(search.cv_results_['params'])} cells: {search.best_params_}")
-print(f"Its held-out log-loss: {-search.best_score_:.4f}\n")
-print(compare_with_sklearn(search, X, y))
+print(f"Its probabilities are within {difference:.0e} of those at scikit-learn's optimum.")

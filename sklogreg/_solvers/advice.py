@@ -88,7 +88,7 @@ def _use_the_default_method(job: Job) -> str:
 
 def _automatic_remedy(job: Job, history: History) -> Advice:
     if job.batch_size:
-        return Advice("slow mini-batches", f"Mini-batches are slow here. {_use_the_default_method(job)}")
+        return Advice("slow mini-batches", _use_the_default_method(job))
     if history.verdict.reason == "max_iter":
         longer = max(10 * job.max_iter, _ENOUGH_ITERATIONS)
         return Advice("max_iter", f"It needs more iterations: try max_iter={longer}.")
@@ -128,30 +128,41 @@ def _longer_run(job: Job, history: History, raw: Objective, pace: Pace, goal: Fl
     return int(math.ceil(needed / unit) * unit)
 
 
+def _other_setting(job: Job, history: History, raw: Objective, pace: Pace, goal: Floats, least: float) -> Advice | None:
+    """A rate or a ``max_iter`` that should at least halve the gap, given the θ and the J to aim for."""
+    alpha, n_updates = pace.alpha, job.max_iter * job.updates_per_iteration(raw.rows)
+    largest = alpha / 3 if history.rose else math.inf
+    better, bound = rates.best_rate(raw, goal - history.first.theta, n_updates, job.batch_size, job.schedule, largest)
+    if bound < (history.last.loss - least) / 2 and not alpha / 2 < better < 2 * alpha:
+        size = "large" if better < alpha else "small"
+        return Advice(f"rate too {size}", f"alpha={alpha:g} is too {size}: try alpha={better:g}.")
+    if longer := _longer_run(job, history, raw, pace, goal, least):
+        return Advice("max_iter", f"At alpha={alpha:g} it needs more iterations: try max_iter={longer}.")
+    return None
+
+
 def _rate_remedy(job: Job, history: History, raw: Objective, pace: Pace, search: MinimumSearch) -> Advice:
-    """A rate or a ``max_iter`` that should at least halve the gap. Failing both, the default method."""
-    alpha, rose = pace.alpha, history.verdict.reason == "diverged" or history.above_start
-    excess = history.last.loss - search.upper_bound
-    settled = search.succeeded or search.last_gain < _SETTLED_SEARCH * excess
+    """Another setting for a fixed rate if one can be foreseen to help, and otherwise the default method."""
+    least = search.upper_bound
+    excess = history.last.loss - least
+    measured = (search.succeeded or search.last_gain < _SETTLED_SEARCH * excess) and excess > search.gap * least > 0
     # Mini-batches in a fixed order have a bias that depends on that order, and no bound foretells it.
-    predictable = job.shuffle or job.batch_size is None
-    if search.point and settled and predictable and excess > search.gap * search.upper_bound > 0:
+    if search.point and measured and (job.shuffle or job.batch_size is None):
         goal = search.objective.uncentre(search.point.theta)
-        n_updates = job.max_iter * job.updates_per_iteration(raw.rows)
-        largest = alpha / 3 if rose else math.inf
-        better, bound = rates.best_rate(
-            raw, goal - history.first.theta, n_updates, job.batch_size, job.schedule, largest
+        if other := _other_setting(job, history, raw, pace, goal, least):
+            return other
+    if history.rose:
+        cause, why = "rate too large", f"alpha={pace.alpha:g} is too large."
+    elif measured:
+        cause, why = "slow fixed rate", f"alpha={pace.alpha:g} will not get there soon."
+    else:
+        return Advice(
+            "too short", f"The run was too short to judge alpha={pace.alpha:g}. {_use_the_default_method(job)}"
         )
-        if bound < excess / 2 and not alpha / 2 < better < 2 * alpha:
-            size = "large" if better < alpha else "small"
-            return Advice(f"rate too {size}", f"alpha={alpha:g} is too {size}: try alpha={better:g}.")
-        if longer := _longer_run(job, history, raw, pace, goal, search.upper_bound):
-            return Advice("max_iter", f"At alpha={alpha:g} it needs more iterations: try max_iter={longer}.")
     sizes = np.sqrt(raw.survey.mean_square[raw.free & (raw.survey.mean_square > 0)])
-    why = f"alpha={alpha:g} is too large." if rose else f"alpha={alpha:g} cannot get there soon."
     if len(sizes) and sizes.max() > _UNEQUAL * sizes.min():
-        why += f" The terms that reach the classifier differ in size, from {sizes.min():.2g} to {sizes.max():.2g}."
-    return Advice("rate too large" if rose else "fixed rate", f"{why} {_use_the_default_method(job)}")
+        why += f" The terms that reach the classifier differ in size, from {sizes.min():.3g} to {sizes.max():.3g}."
+    return Advice(cause, f"{why} {_use_the_default_method(job)}")
 
 
 def advise(

@@ -41,6 +41,11 @@ class History:
         return not self.keep_lowest and self.ends_above(self.losses[0])
 
     @property
+    def rose(self) -> bool:
+        """Whether J ended above its start, whichever iterate is kept."""
+        return self.above_start or self.verdict.reason == "diverged"
+
+    @property
     def fell_short(self) -> bool:
         """Whether the run ended before its rule was met."""
         return self.verdict.reason in ("max_iter", "stalled", "diverged")

@@ -13,14 +13,14 @@ from sklogreg._solvers.budget import Budget, BudgetedObjective, OverBudget
 from sklogreg._solvers.curvature import Curvature
 from sklogreg._solvers.driver import History, Rule
 from sklogreg._solvers.job import DEFAULT_TOL, Job
-from sklogreg._solvers.newton import SMALLEST_PROVABLE, accuracy_for, first_guess, is_tiny, steps
+from sklogreg._solvers.newton import SMALLEST_PROVABLE, accuracy_for, first_guess, is_tiny, starting_point, steps
 from sklogreg._solvers.protocol import Accuracy, Iterate, Verdict
 
 #: A descent that stalls further than this above the minimum says so.
 TOLERABLE_GAP = 0.01
 #: The search may take this many nanoseconds, and on top of them this share of the descent's own work.
 _FREE_WORK, _SHARE = 6e6, 0.7
-#: A step is begun only while this share of the budget is left, or after a refusal this many times its cost.
+#: Steps vary in cost, so one is begun only while this share of the budget is left, or this many times a refused one.
 _MARGIN, _RETRY = 0.2, 1.5
 #: It gives up after as many iterations as a default fit would.
 _MOST_STEPS = 1000
@@ -29,12 +29,14 @@ _SEPARATION_GAP = 1e-8
 
 
 def _descent_cost(job: Job, objective: Objective) -> float:
-    """The fewest nanoseconds for one iteration of the descent, with the pass that finds J at its end."""
+    """The fewest nanoseconds for one iteration of the descent, beside the work that `metered` counts."""
     rows = objective.rows
     if job.batch_size is None:
         return rows.threaded_cost
-    epoch = svrg.epoch_cost(objective, job.batch_size) if job.alpha is None else costs.updates_cost(objective)
-    return rows.threaded_cost + epoch * job.updates_per_iteration(rows) / job.batches_per_epoch(rows)
+    share = job.updates_per_iteration(rows) / job.batches_per_epoch(rows)
+    if job.alpha is None:
+        return share * svrg.epoch_cost(objective, job.batch_size)
+    return share * costs.updates_cost(objective) + rows.threaded_cost
 
 
 class MinimumSearch:
@@ -49,7 +51,7 @@ class MinimumSearch:
         gap = min(job.tol or 1.0, DEFAULT_TOL["auto"]) / 30 if job.seeks_minimum else SMALLEST_PROVABLE
         self.gap = gap if objective.l1 or objective.l2 else min(gap, _SEPARATION_GAP)
         self._budget, self._limited = Budget(), job.seeks_minimum
-        self._income = _SHARE * _descent_cost(job, objective)
+        self._iteration_cost, self._descent_work = _descent_cost(job, objective), Budget(math.inf)
         #: How much of the budget must be left before another step is begun.
         self._reserve = 0.0
         self._points: Iterator[Point] | None = None
@@ -72,18 +74,30 @@ class MinimumSearch:
         """Whether it has reached the minimum, or the value that J approaches under separation."""
         return self.verdict is not None and self.verdict.reason in ("optimum", "separation")
 
+    @property
+    def separation(self) -> Verdict | None:
+        """The verdict, if that is that J has no minimum."""
+        return self.verdict if self.verdict and self.verdict.reason == "separation" else None
+
+    def metered(self) -> Objective:
+        """The objective for automatic mini-batches. Their Hessians vary in cost, so those are counted as they come."""
+        return BudgetedObjective.around(self.objective, self._descent_work)
+
     def advance(self, history: History) -> None:
         """Take the steps that the descent has paid for so far."""
-        budget = self._budget
-        budget.limit = _FREE_WORK + self._income * history.n_iter if self._limited else math.inf
+        budget, descent_work = self._budget, self._iteration_cost * history.n_iter + self._descent_work.spent
+        budget.limit = _FREE_WORK + _SHARE * descent_work if self._limited else math.inf
         while self.verdict is None and budget.spent + self._reserve <= budget.limit:
             before = budget.spent
             try:
                 self._step(history.lowest)
                 self._reserve = min(_MARGIN * budget.limit, budget.spent)
             except OverBudget as refused:
-                # The step is lost. Waiting for more than its cost keeps such losses to a fraction of the whole.
-                self._points, self._reserve = None, _RETRY * (budget.spent - before + refused.args[0])
+                # The step is lost. Try again once it is affordable, or once the budget has doubled: by then the
+                # descent may offer a start that does not need it.
+                needed = budget.spent - before + refused.args[0]
+                self._points, self._reserve = None, min(_RETRY * needed, budget.limit)
+                return
 
     def conclude(self, history: History) -> None:
         """Use what is left of the budget, now that the descent has ended."""
@@ -108,10 +122,10 @@ class MinimumSearch:
 
     def _start(self, reached: Iterate) -> Iterator[Point]:
         objective = BudgetedObjective.around(self.objective, self._budget)
-        # A fixed-rate descent may be anywhere, but an automatic one brings a good start, with its gradient.
-        if reached.point is not None and reached.loss < self.upper_bound:
-            self.point = reached.point
-        self.point = self.point or first_guess(objective, self._curvature)
+        # Automatic mini-batches bring a good start, with its gradient. A fixed rate may be far behind.
+        self.point = self.point or reached.point or first_guess(objective, self._curvature)
+        if reached.loss < self.point.loss:
+            self.point = reached.point or starting_point(objective, objective.centre(reached.theta))
         wanted = min(self.gap, accuracy_for(objective, None).wanted) if is_tiny(objective) else self.gap
         # Stepwise, because the shortcut for wide data is one long step that could not be paused.
         accuracy = Accuracy(max(self.gap, SMALLEST_PROVABLE), wanted, stepwise=True)
@@ -142,6 +156,9 @@ def gap_rule(job: Job, search: MinimumSearch) -> Rule:
             search.advance(history)
         if history.lowest.loss <= factor * search.lower_bound:
             return "gap"
+        # A fixed rate runs on under separation, since its path is what the user came to see.
+        if job.alpha is None and search.separation:
+            return "separation"
         if history.lowest is history.first and history.n_iter >= long and has_diverged(job, history, search):
             return "diverged"
         if history.last.loss < low:

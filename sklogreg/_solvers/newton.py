@@ -14,6 +14,7 @@ from sklogreg._solvers.protocol import EXHAUSTIVE, SAFETY, Accuracy, Iterate, Me
 from sklogreg._solvers.proximal import proximal_newton
 from sklogreg._solvers.quasi_newton import quasi_newton
 from sklogreg._solvers.row_space import RowSpace, row_space_cost
+from sklogreg._solvers.separation import until_separated
 from sklogreg._types import Floats
 
 #: The gap that a default fit promises.
@@ -87,7 +88,7 @@ def _on_wide_data(objective: Objective, point: Point, accuracy: Accuracy, curvat
 def steps(objective: Objective, point: Point, accuracy: Accuracy, curvature: Curvature) -> Steps:
     """The new points of whichever variant suits the objective."""
     if accuracy.stepwise or (cost := row_space_cost(objective)) == math.inf:
-        return _variant(objective, point, accuracy, curvature)
+        return until_separated(objective, point, _variant(objective, point, accuracy, curvature))
     return _on_wide_data(objective, point, accuracy, curvature, cost)
 
 
@@ -121,13 +122,18 @@ def first_guess(objective: Objective, curvature: Curvature) -> Point:
     return point if point.loss < math.log(objective.rows.n_classes) else objective.evaluate(theta)
 
 
+def starting_point(objective: Objective, theta: Floats) -> Point:
+    """θ as the steps need it. Without L1 they keep its sum over the classes, which is zero at the optimum."""
+    return objective.evaluate(theta if objective.l1 else balance(theta))
+
+
 def newton(
     objective: Objective, start: Floats, accuracy: Accuracy, curvature: Curvature, *, norms: bool = False
 ) -> Method:
     """Minimise J from ``start``. The first iteration replaces a start that is no better than zero."""
 
     at_zero = math.log(objective.rows.n_classes)
-    point = objective.evaluate(start if objective.l1 else balance(start)) if start.any() else None
+    point = starting_point(objective, start) if start.any() else None
     yield Iterate(start, at_zero, math.inf) if point is None else report(objective, point, norms)
     unreported = point is None or not point.loss < at_zero
     if point is None or unreported:

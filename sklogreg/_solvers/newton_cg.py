@@ -12,7 +12,7 @@ from sklogreg._objective import Objective, Operator, Point
 from sklogreg._solvers.line_search import FLAT_STEPS, is_flat, line_search
 from sklogreg._solvers.preconditioners import Diagonal
 from sklogreg._solvers.protocol import SETTLED, Accuracy, Steps, Verdict
-from sklogreg._solvers.separation import complete_separation, partial_separation
+from sklogreg._solvers.separation import partial_separation
 from sklogreg._types import Floats
 
 #: CG loses its orthogonality in a longer solve, and a new step starts afresh at a better point.
@@ -59,8 +59,6 @@ def newton_cg(objective: Objective, point: Point, accuracy: Accuracy) -> Steps:
     model = Diagonal(objective, point)
     while True:
         bound = model.bound(point.gradient) / point.loss if point.loss else 0.0
-        if separated := complete_separation(objective, point):
-            return separated
         if settled and bound <= (accuracy.required if flat >= FLAT_STEPS else accuracy.wanted):
             return Verdict("optimum")
         if model.point is not point:

@@ -19,7 +19,7 @@ from sklogreg._solvers.line_search import FLAT_STEPS, is_flat, line_search
 from sklogreg._solvers.newton_cg import newton_cg
 from sklogreg._solvers.preconditioners import Diagonal, Factor, TooDependent
 from sklogreg._solvers.protocol import SAFETY, SETTLED, Accuracy, Steps, Verdict
-from sklogreg._solvers.separation import complete_separation, partial_separation, unfelt_separation
+from sklogreg._solvers.separation import partial_separation, unfelt_separation
 from sklogreg._types import Floats
 
 #: With no factor in reach, Newton-CG takes over after this many passes, well before the default ``max_iter``.
@@ -145,8 +145,6 @@ def _iterate(
     flat, last_fall, renew = 0, math.inf, curvature.resume
     model: Diagonal | Factor | None = None
     while True:
-        if separated := complete_separation(objective, point):
-            return separated, point
         if model is None:
             try:
                 model, renew = renew(objective, point), curvature.rebuild

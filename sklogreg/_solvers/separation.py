@@ -1,9 +1,11 @@
 """Recognising that J has no minimum, because some direction helps rows and harms none."""
 
+import math
+
 import numpy as np
 
 from sklogreg._objective import Objective, Point
-from sklogreg._solvers.protocol import Verdict
+from sklogreg._solvers.protocol import Steps, Verdict
 from sklogreg._types import Floats, Mask
 
 #: Separated classes are followed until J is this small, so that the probabilities come out decisive.
@@ -28,10 +30,30 @@ def _blame(involved: Mask) -> Verdict:
     return Verdict("separation", tuple(columns) if len(columns) <= _MOST_NAMED else ())
 
 
-def complete_separation(objective: Objective, point: Point) -> Verdict | None:
-    """A verdict if θ classifies every row correctly, so that doubling it would lower J again."""
-    if point.loss > _NEGLIGIBLE_LOSS or not _unpenalised(objective) or not objective.classifies_all(point.theta):
-        return None
+def until_separated(objective: Objective, point: Point, run: Steps) -> Steps:
+    """Pass on a run's points, until one classifies every row correctly and so shows that J has no minimum."""
+    if not _unpenalised(objective):
+        return (yield from run)
+    # A misclassified row has a loss of at least log 2, so above this J the test is seldom worth its pass.
+    promising = max(math.log(2) / objective.rows.n_rows, _NEGLIGIBLE_LOSS)
+    while not (point.loss <= promising and objective.classifies_all(point.theta)):
+        try:
+            point = next(run)
+        except StopIteration as end:
+            verdict: Verdict = end.value
+            return verdict
+        yield point
+    # Doubling θ now lowers every row's loss. Newton steps can be far slower, since the Hessian is vanishing.
+    far = point
+    while far.loss > _NEGLIGIBLE_LOSS and (doubled := objective.evaluate(2 * far.theta)).loss < far.loss:
+        far = doubled
+    if far is not point:
+        yield far
+    return _complete_separation(objective, far)
+
+
+def _complete_separation(objective: Objective, point: Point) -> Verdict:
+    """The verdict on a θ that classifies every row correctly. It names the columns if a few are enough."""
     ranking = np.argsort(-_influence(objective, point.theta)[:-1])
     for count in range(1, min(len(ranking), 3) + 1):
         few = point.theta.copy()

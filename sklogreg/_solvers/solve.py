@@ -66,8 +66,8 @@ def _judge_descent(job: Job, history: History, search: MinimumSearch) -> Verdict
         return history.verdict
     if has_diverged(job, history, search):
         return Verdict("diverged")
-    if search.verdict and search.verdict.reason == "separation":
-        return search.verdict
+    if search.separation:
+        return search.separation
     # Automatic steps stall when rounding hides their gains, which is what happens at the optimum.
     at_optimum = history.last.loss <= (1 + max(2 * search.gap, PROMISED_GAP)) * search.lower_bound
     if reason == "stalled" and job.alpha is None and at_optimum:
@@ -77,12 +77,18 @@ def _judge_descent(job: Job, history: History, search: MinimumSearch) -> Verdict
     return history.verdict
 
 
-def _finish_tiny_fit(job: Job, history: History, search: MinimumSearch) -> None:
-    """Take automatic mini-batches the rest of the way on tiny data, where the search has the optimum's every digit."""
-    automatic = job.alpha is None and job.tol is None and job.seeks_minimum
-    if automatic and history.converged and search.point and search.succeeded and is_tiny(search.objective):
-        history.amend(report(search.objective, search.point, norms=False))
+def _finish_mini_batches(job: Job, history: History, search: MinimumSearch) -> None:
+    """End automatic mini-batches at the search's own point, on tiny data and under separation.
+
+    On tiny data that point has every digit of the optimum. Under separation there is nothing to converge to.
+    """
+    if job.alpha is not None or not job.seeks_minimum or search.point is None:
+        return
+    if history.converged and job.tol is None and is_tiny(search.objective):
         history.verdict = Verdict("optimum")
+    elif history.verdict.reason != "separation" or history.last.loss <= search.point.loss:
+        return
+    history.amend(report(search.objective, search.point, norms=False))
 
 
 def solve(
@@ -92,12 +98,12 @@ def solve(
     """Minimise J from zero or from ``start``, which is for the columns as given. Shuffling needs ``rng``."""
     if not job.seeks_minimum:
         check_step(job.alpha, objective.l2)
-    # A numeric rate applies to the columns as given, and the other methods step on centred ones.
-    frame = objective if job.alpha is None else objective.uncentred()
-    theta = np.zeros(objective.shape) if start is None else objective.centre(start)
-    theta = theta if job.alpha is None or start is None else objective.uncentre(theta)
     pace, curvature = job.pace(), Curvature()
     search = None if job.is_newton else MinimumSearch(job, objective, curvature)
+    # A numeric rate applies to the columns as given, and the other methods step on centred ones.
+    frame = objective.uncentred() if job.alpha else search.metered() if search else objective
+    theta = np.zeros(objective.shape) if start is None else objective.centre(start)
+    theta = theta if job.alpha is None or start is None else objective.uncentre(theta)
 
     history = driver.drive(
         _method(job, frame, theta, pace, curvature, rng), _rule(job, frame, search, held_out), job.max_iter,
@@ -109,5 +115,5 @@ def solve(
         history.verdict = Verdict("iter")
     if search:
         history.verdict = _judge_descent(job, history, search)
-        _finish_tiny_fit(job, history, search)
+        _finish_mini_batches(job, history, search)
     return Run(history, frame, curvature, pace, advice.advise(job, history, frame, pace, search, names))

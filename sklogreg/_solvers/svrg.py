@@ -141,8 +141,8 @@ def _affords_inverse(objective: Objective, batch_size: int) -> bool:
 
 
 def epoch_cost(objective: Objective, batch_size: int) -> float:
-    """The fewest nanoseconds for an epoch. It weighs each row and scores it twice, after a few passes to plan."""
-    cost = 3 * costs.updates_cost(objective) + 2 * costs.iteration_cost(objective)
+    """The fewest nanoseconds for an epoch's steps, which score each row twice."""
+    cost = 2 * costs.updates_cost(objective)
     if _affords_inverse(objective, batch_size):
         cost += _MULTIPLY_COST * math.prod(objective.shape) ** 2 * objective.rows.n_present / batch_size
     return cost

@@ -21,6 +21,7 @@ SUITES = {
     "mini-batches": fits.mini_batches,
     "epochs": descents.epochs,
     "textbook": descents.course,
+    "stop-auto": descents.stop_auto,
     "streams": descents.streams,
     "predictions": answers.predictions,
     "passes": descents.passes,

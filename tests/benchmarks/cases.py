@@ -10,6 +10,7 @@ from sklearn import datasets
 from sklearn.preprocessing import StandardScaler
 
 from oracles import data_file, dense_data, read_npz, sparse_data
+from sklogreg import MapFeature
 
 
 @dataclass
@@ -27,6 +28,10 @@ class Case:
 
 def scaled(X, y):
     return StandardScaler(with_mean=isinstance(X, np.ndarray)).fit_transform(X), y
+
+
+def mapped(X, y):
+    return MapFeature().fit_transform(scaled(X, y)[0]), y
 
 
 def single(X, y):
@@ -144,6 +149,16 @@ HELD_OUT = [
     dense(3000, 400, raw=True),
     dense(7000, 7, 12, single),
     words(8000, 3000, 20),
+]
+DESCENTS = [
+    bundled("iris", mapped),
+    bundled("breast_cancer", scaled),
+    bundled("digits", scaled),
+    *(case for name in ["spambase", "khan", "letter", "shuttle"] for case in real(name, scaled)),
+    *(case for name in ["a9a", "w8a", "agaricus", "sms_spam"] for case in real(name)),
+    dense(200_000, 50),
+    dense(10_000, 200, 4),
+    words(20_000, 5000, 20, 3),
 ]
 L1 = [
     bundled("breast_cancer", scaled, l1_ratio=1),

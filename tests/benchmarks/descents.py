@@ -3,10 +3,11 @@
 from functools import partial
 
 import numpy as np
+from sklearn.base import clone
 from sklearn.linear_model import SGDClassifier
 
 from benchmarks import cases
-from benchmarks.measure import Row, best_times, each, race
+from benchmarks.measure import Row, best_times, each, quietly, race
 from oracles import cost, dense_data
 from sklogreg import GDLogisticRegression
 
@@ -53,6 +54,33 @@ def course(settings):
 
     runs = [(100, None, 1000), (100, 10, 100), (100, 1, 50), (10_000, None, 100), (10_000, 100, 20), (10_000, 1, 2)]
     return {str(run): partial(one, *run) for run in [*runs, (500_000, None, 10), (500_000, 1000, 3)]}
+
+
+def stop_auto(settings):
+    """A descent under `stop="auto"`, against the same epochs under "iter". Each row is its data's worst setting."""
+
+    def compare(name, X, y, **options):
+        auto = GDLogisticRegression(**options, random_state=0)
+        n_epochs = int(quietly(auto.fit, X, y).n_iter_[0])
+        counted = clone(auto).set_params(stop="iter", max_iter=n_epochs)
+        setting = ", ".join(f"{key}={value}" for key, value in options.items() if key != "max_iter")
+        calls = [partial(quietly, model.fit, X, y) for model in (auto, counted)]
+        seconds, bare = best_times(calls, rounds=2)
+        return Row(f"{name}: {setting}, {n_epochs} epochs", seconds, '2 × "iter" + 10 ms', 2 * bare + 0.01)
+
+    def one(case):
+        X, y, _ = case.data()
+        return min(
+            (
+                compare(case.name, X, y, alpha=alpha, batch_size=size, **penalty, max_iter=max_iter)
+                for alpha, size in [(0.1, None), (0.001, 1), ("auto", 32)]
+                for penalty in [{"reg_lambda": 0}, {"reg_lambda": 1}, {"l1_ratio": 1}]
+                for max_iter in [1, 10, 100]
+            ),
+            key=lambda row: row.ratio,
+        )
+
+    return each(one, cases.DESCENTS)
 
 
 def streams(settings):
