@@ -163,6 +163,9 @@ class Objective:
         if self.l2:
             daxpy(theta.ravel(), gradient.ravel(), theta.size - theta.shape[1], self.l2)
 
+    def pay(self, nanoseconds: float) -> None:
+        """Announce work that is about to be done. An objective on a budget may refuse it."""
+
     def value(self, theta: Floats) -> float:
         """J on these rows."""
         total: float = self.rows.sum(Block.value, pad(theta), self.survey.shift)

@@ -11,9 +11,6 @@ from sklogreg._objective import Objective, Operator, Point
 from sklogreg._solvers import costs
 from sklogreg._types import Floats, Integers
 
-#: Under L1, the steps that use a Hessian factor parts of it again, at about this many times the first cost.
-_LASSO = 3
-
 
 class OverBudget(Exception):
     """The next piece of work would pass the limit. Its argument is that piece's cost."""
@@ -42,8 +39,11 @@ class BudgetedObjective(Objective):
     def around(cls, objective: Objective, budget: Budget) -> "BudgetedObjective":
         return cls(*(getattr(objective, each.name) for each in fields(Objective)), budget=budget)
 
+    def pay(self, nanoseconds: float) -> None:
+        self.budget.pay(nanoseconds)
+
     def _pay_for_pass(self) -> None:
-        self.budget.pay(costs.iteration_cost(self) - self.rows.cost + self.rows.threaded_cost)
+        self.pay(costs.iteration_cost(self) - self.rows.cost + self.rows.threaded_cost)
 
     def evaluate(self, theta: Floats) -> Point:
         self._pay_for_pass()
@@ -64,11 +64,9 @@ class BudgetedObjective(Objective):
         return coupling, diagonal, paid_product
 
     def grams(self, theta: Floats, columns: Integers, n_terms: float, *, by_class: bool) -> Floats:
-        cost = costs.hessian_cost(self, len(columns), n_terms, by_class=by_class)
-        refactoring = _LASSO * costs.hessian_cost(self, len(columns), 0, by_class=by_class) if self.l1 else 0.0
-        self.budget.pay(cost + refactoring)
+        self.pay(costs.hessian_cost(self, len(columns), n_terms, by_class=by_class))
         return super().grams(theta, columns, n_terms, by_class=by_class)
 
     def hessian_root(self, theta: Floats, columns: Integers, n_terms: float = np.inf) -> Floats:
-        self.budget.pay(costs.qr_cost(self, len(columns), n_terms))
+        self.pay(costs.qr_cost(self, len(columns), n_terms))
         return super().hessian_root(theta, columns, n_terms)

@@ -12,6 +12,8 @@ from sklogreg._types import Floats, Integers
 _LARGEST_COPY = 2**24
 #: A step that needs more sweeps than this has met correlated columns, and is taken as it stands.
 _MOST_SWEEPS = 100
+#: A step usually takes as long as this many passes.
+_PASSES_PER_STEP = 4
 
 
 def _variances(block: Block, W: Floats, shift: Floats) -> list[Floats]:
@@ -37,6 +39,7 @@ class Columns:
     def step(self, point: Point, columns: Integers, share: float, enough: float) -> Floats:
         """Lower J's quadratic model over ``columns``, until a sweep gains ``enough``, or ``share`` of all, or less."""
         objective, theta = self.objective, point.theta.copy()
+        objective.pay(_PASSES_PER_STEP * objective.rows.cost)
         variance = np.concatenate(objective.rows.sum(_variances, pad(theta), objective.survey.shift))
         variance /= objective.total_weight
         algebra.descend_columns(

@@ -52,6 +52,11 @@ def updates_cost(objective: Objective) -> float:
     return objective.rows.cost + _UPDATE_COST * objective.rows.n_rows
 
 
+def lasso_cost(n_free: int) -> float:
+    """Nanoseconds for one exact solve within an L1 step, with its share of the Python and of coordinate descent."""
+    return factor_cost(n_free) + 3 * _ITERATION_COST
+
+
 def _term_cost(source: Objective, n_columns: int) -> float:
     """Nanoseconds to add one term to a Hessian over so many columns."""
     rows, size = source.rows, n_columns + 1
@@ -66,14 +71,16 @@ def _n_pairs(source: Objective) -> int:
     return source.rows.n_classes * (source.rows.n_classes - 1) // 2
 
 
+def factor_cost(size: int) -> float:
+    """Nanoseconds to gather a matrix with so many rows, and to factor it by Cholesky."""
+    return size**2 * (size / 6 * _PRODUCT_COST + _ENTRY_COST)
+
+
 def hessian_cost(source: Objective, n_columns: int, n_terms: float, *, by_class: bool) -> float:
     """Nanoseconds to sum up to ``n_terms`` terms of the Hessian, and to factor it by Cholesky."""
     size, width, n_pairs = n_columns + 1, source.shape[1], _n_pairs(source)
     summing = min(n_terms, source.rows.n_rows * n_pairs) * _term_cost(source, n_columns)
-    if by_class:
-        algebra = width * size**2 * (size / 6 * _PRODUCT_COST + _ENTRY_COST) + summing
-    else:
-        algebra = (size * width) ** 2 * (size * width / 6 * _PRODUCT_COST + _ENTRY_COST) + _PAIR_COST * n_pairs
+    algebra = width * factor_cost(size) + summing if by_class else factor_cost(size * width) + _PAIR_COST * n_pairs
     return source.rows.cost + summing + algebra + _ITERATION_COST
 
 

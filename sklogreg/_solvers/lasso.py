@@ -7,6 +7,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from sklogreg._kernels import algebra
+from sklogreg._solvers import costs
 from sklogreg._solvers.newton_cg import conjugate_gradients
 from sklogreg._solvers.preconditioners import Diagonal
 from sklogreg._types import Floats
@@ -36,12 +37,14 @@ def recentre(theta: Floats, l1: float, l2: float) -> Floats:
 
 
 def solve_lasso(
-    H: Floats, g: Floats, start: Floats, l1: Floats, loss: float, enough: float, tidy: Callable[[Floats], Floats] | None
-) -> tuple[Floats, float, bool]:
+    H: Floats, g: Floats, start: Floats, l1: Floats, loss: float, enough: float,
+    tidy: Callable[[Floats], Floats] | None, pay: Callable[[float], None],
+) -> tuple[Floats, float, bool]:  # fmt: skip
     """Minimise g·d + d·H·d/2 + Σ l1·|start + d|. Return start + d, how much lower it is, and if that is exact.
 
     Coordinate descent finds which entries are zero, but crawls on correlated columns. So it alternates with an
-    exact solve for the others. ``tidy`` is a further step that cannot make things worse.
+    exact solve for the others. ``tidy`` is a further step that cannot make things worse. ``pay`` is told the
+    cost of each exact solve, since their number cannot be foreseen.
     """
 
     def assess(x: Floats) -> tuple[Floats, float]:
@@ -66,6 +69,7 @@ def solve_lasso(
         while not exact:
             # Head for the optimum under the present signs. Each time that is blocked, some entries become zero.
             free, step = np.flatnonzero((x != 0) | (l1 == 0)), np.zeros_like(x)
+            pay(costs.lasso_cost(len(free)))
             step[free] = -_solve_nearly_singular(H[free][:, free], slope[free] + l1[free] * np.sign(x[free]))
             crossing = np.flatnonzero((x * (x + step) < 0) & (l1 > 0))
             lengths, exact = -x[crossing] / step[crossing], not len(crossing)

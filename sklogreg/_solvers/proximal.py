@@ -79,7 +79,7 @@ class _Model:
     """The Hessian over some columns, kept in step with the gradient by BFGS updates until it is replaced."""
 
     def __init__(self, objective: Objective, point: Point, columns: Integers, plan: costs.Plan, damping: float) -> None:
-        self.point, self.plan, self.age = point, plan, 0
+        self.point, self.plan, self.age, self._pay = point, plan, 0, objective.pay
         self.rows = np.append(columns, objective.rows.n_features)
         width = objective.shape[1]
         self.matrix = np.ascontiguousarray(plan.source.hessian(point.theta, columns, plan.n_terms))
@@ -109,8 +109,9 @@ class _Model:
             return recentre(x.reshape(theta.shape), *self.strengths).ravel()
 
         solution, fall, exact = solve_lasso(
-            self.matrix, gradient, theta.ravel(), self.l1, point.loss, enough, tidy if theta.shape[1] > 1 else None
-        )
+            self.matrix, gradient, theta.ravel(), self.l1, point.loss, enough, tidy if theta.shape[1] > 1 else None,
+            self._pay,
+        )  # fmt: skip
         step = np.zeros(point.theta.shape)
         step[self.rows] = tidy(solution).reshape(theta.shape) - theta
         return step, fall, exact
