@@ -7,7 +7,7 @@ from sklogreg._estimator import GDLogisticRegression
 from sklogreg._map_feature import MapFeature
 from sklogreg._summary import Summary, summarize
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 __all__ = [
     "Comparison",

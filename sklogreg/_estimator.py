@@ -50,7 +50,8 @@ class GDLogisticRegression(CallbackSupportMixin, LinearClassifier):
     stop : {"auto", "iter", "cost", "grad", "validation"}, default="auto"
         End when the gap (J − J*)/J* is below ``tol`` or descent stalls; after ``max_iter`` iterations; when J
         changes by less than ``tol``; when the gradient's norm is below ``tol``; or when the loss on held-out
-        rows stops improving by ``tol``.
+        rows stops improving by ``tol``. Under "auto", a descent keeps the iterate with the lowest J, and a rate
+        that diverges gives a warning and not an error.
     tol : "auto" or float, default="auto"
         The rule's threshold. "auto" is a gap of 1e-7 for the default method and 1e-3 for the others, 1e-6 for
         "cost", and 1e-4 for "grad" and "validation".
@@ -93,14 +94,15 @@ class GDLogisticRegression(CallbackSupportMixin, LinearClassifier):
     n_iter_ : ndarray of shape (1,)
         The iterations run. Each `partial_fit` call adds one.
     loss_curve_ : ndarray
-        J at the start and after each iteration. `partial_fit` adds its chunk's J before the step.
+        J at the start and after each iteration, whichever one is kept. `partial_fit` adds its chunk's J before
+        the step.
     loss_ : float
         J at the coefficients kept, or after `partial_fit` the last entry of ``loss_curve_``.
     converged_ : bool
         Whether a test of convergence was met. Running out the count of ``stop="iter"`` is not one.
     stop_reason_ : str
         "optimum", "gap", "cost", "grad" or "validation", which count as convergence; or "iter", "max_iter",
-        "stalled", "separation", "callback" or "partial_fit".
+        "stalled", "diverged", "separation", "callback" or "partial_fit".
     solver_ : str
         "quasi-newton", "proximal-newton", "svrg", "batch", "mini-batch", "stochastic" or "online-newton".
     fit_time_ : float

@@ -1,5 +1,7 @@
 """Under stop="auto", a descent keeps its lowest J, survives any rate, and spends little on finding the minimum."""
 
+import itertools
+
 import numpy as np
 import pytest
 import scipy.sparse as sp
@@ -27,7 +29,7 @@ def test_the_lowest_iterate_of_the_textbooks_path_is_kept(seed):
     assert model.loss_ == model.loss_curve_.min()
     assert_array_equal(model.coef_, model.coef_path_[model.loss_curve_.argmin()])
     assert cost(model, X, y, l1_ratio=model.l1_ratio) == pytest.approx(model.loss_, rel=1e-10)
-    assert (model.stop_reason_ == "diverged") == (model.loss_curve_[-1] > model.loss_curve_[0])
+    assert (model.stop_reason_ == "diverged") == (model.loss_curve_[-1] > 1.01 * model.loss_curve_[0])
 
 
 @pytest.mark.parametrize("batch_size", [None, 1, 16])
@@ -57,6 +59,27 @@ def test_a_rate_that_overshoots_at_first_may_still_converge():
     X, y = dense_data(200, 3, seed=4)
     model = GDLogisticRegression(alpha=40, schedule="invscaling").fit(X, y)
     assert model.loss_curve_[1] > model.loss_curve_[0]
+    assert model.converged_
+
+
+@pytest.mark.parametrize("size", [1e-130, 1e-20, 1e20, 1e140])
+@pytest.mark.parametrize("batch_size", [None, 4])
+@pytest.mark.parametrize("fit_intercept", [False, True])
+def test_no_scale_rate_or_start_raises_an_error(base, size, batch_size, fit_intercept):
+    X, y = base[0] * size, base[1]
+    for alpha, start in itertools.product([1e-300, 1e-10, 1, 1e300], [None, [1e100, 0, 0]]):
+        model = GDLogisticRegression(alpha=alpha, batch_size=batch_size, reg_lambda=0, fit_intercept=fit_intercept)
+        _, texts = with_warnings(model.set_params(max_iter=20, random_state=0).fit, X, y, coef_init=start)
+        assert model.loss_ <= model.loss_curve_[0] < np.inf
+        assert np.isfinite(model.coef_).all()
+        assert len(texts) == 1
+        assert "try " in texts[0]
+
+
+def test_noise_at_a_start_that_is_already_the_minimum_is_not_divergence():
+    X, y = np.random.default_rng(0).normal(size=(5000, 2)), np.arange(5000) % 2
+    model = GDLogisticRegression(alpha=0.01, batch_size=1, random_state=0).fit(X, y)
+    assert model.loss_curve_[-1] > model.loss_curve_[0]
     assert model.converged_
 
 

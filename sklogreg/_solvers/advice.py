@@ -92,9 +92,7 @@ def _automatic_remedy(job: Job, history: History) -> Advice:
     if history.verdict.reason == "max_iter":
         longer = max(10 * job.max_iter, _ENOUGH_ITERATIONS)
         return Advice("max_iter", f"It needs more iterations: try max_iter={longer}.")
-    return Advice(
-        "rounding", "Some columns so nearly repeat others that rounding hides any progress. Raise reg_lambda."
-    )
+    return Advice("rounding", "Rounding hides any further progress, as columns nearly repeat. Raise reg_lambda.")
 
 
 def _still_descending(job: Job, history: History, raw: Objective, pace: Pace, distance: Floats, excess: float) -> bool:
@@ -156,9 +154,7 @@ def _rate_remedy(job: Job, history: History, raw: Objective, pace: Pace, search:
     elif measured:
         cause, why = "slow fixed rate", f"alpha={pace.alpha:g} will not get there soon."
     else:
-        return Advice(
-            "too short", f"The run was too short to judge alpha={pace.alpha:g}. {_use_the_default_method(job)}"
-        )
+        cause, why = "too short", f"The run was too short to judge alpha={pace.alpha:g}."
     sizes = np.sqrt(raw.survey.mean_square[raw.free & (raw.survey.mean_square > 0)])
     if len(sizes) and sizes.max() > _UNEQUAL * sizes.min():
         why += f" The terms that reach the classifier differ in size, from {sizes.min():.3g} to {sizes.max():.3g}."

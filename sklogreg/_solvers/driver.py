@@ -31,14 +31,10 @@ class History:
     def n_iter(self) -> int:
         return len(self.losses) - 1
 
-    def ends_above(self, loss: float) -> bool:
-        """Whether the latest J exceeds this one by more than rounding."""
-        return self.losses[-1] > loss * (1 + 1e-12)
-
     @property
     def above_start(self) -> bool:
-        """Whether J ended higher than it began, with no going back to the lowest."""
-        return not self.keep_lowest and self.ends_above(self.losses[0])
+        """Whether J ended higher than it began, by more than rounding, with no going back to the lowest."""
+        return not self.keep_lowest and self.losses[-1] > self.losses[0] * (1 + 1e-12)
 
     @property
     def rose(self) -> bool:

@@ -20,8 +20,10 @@ from sklogreg._solvers.protocol import Accuracy, Iterate, Verdict
 TOLERABLE_GAP = 0.01
 #: The search may take this many nanoseconds, and on top of them this share of the descent's own work.
 _FREE_WORK, _SHARE = 6e6, 0.7
-#: Steps vary in cost, so one is begun only while this share of the budget is left, or this many times a refused one.
-_MARGIN, _RETRY = 0.2, 1.5
+#: A step that runs out of budget is lost, so one is begun only while this share of the budget is left.
+_MARGIN = 0.2
+#: A lost step had not shown its whole cost, so it counts as affordable only at this many times what it had.
+_RETRY = 1.5
 #: It gives up after as many iterations as a default fit would.
 _MOST_STEPS = 1000
 #: Separation shows only this close to the lowest value that J approaches.
@@ -133,12 +135,12 @@ class MinimumSearch:
 
 
 def has_diverged(job: Job, history: History, search: MinimumSearch) -> bool:
-    """Whether a fixed rate has left J above its start, and above its value at θ = 0.
+    """Whether a fixed rate has left J clearly above both its start and its value at θ = 0.
 
-    From a warm start near the minimum, the noise of mini-batches alone would pass the first of those.
+    If the start is near the minimum, the noise of mini-batches alone can lift J a little above it.
     """
-    ceiling = max(history.losses[0], math.log(search.objective.rows.n_classes))
-    return job.seeks_minimum and job.alpha is not None and (history.overflowed or history.ends_above(ceiling))
+    ceiling = (1 + TOLERABLE_GAP) * max(history.losses[0], math.log(search.objective.rows.n_classes))
+    return job.seeks_minimum and job.alpha is not None and (history.overflowed or history.losses[-1] > ceiling)
 
 
 def gap_rule(job: Job, search: MinimumSearch) -> Rule:

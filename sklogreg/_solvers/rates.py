@@ -50,7 +50,7 @@ def best_rate(
     # The bound is travel/α + hover·α.
     travel = float(np.vdot(distance, distance)) / 2 / (2 * math.sqrt(n_updates) - 1 if falling else n_updates)
     hover = noise(raw, batch_size) / (math.sqrt(n_updates) if falling else 1)
-    alpha = min(largest, stable_rate(raw), math.sqrt(travel / hover) if hover and travel else math.inf)
+    alpha = min(largest, stable_rate(raw), math.sqrt(travel) / math.sqrt(hover) if hover and travel else math.inf)
     alpha = float(f"{alpha:.1g}")
     return alpha, travel / alpha + hover * alpha
 
@@ -68,4 +68,4 @@ def updates_needed(pace: Pace, distance: Floats, excess: float, target: float) -
 
 def least_fall(tau: float, distance: Floats, excess: float) -> float:
     """The least that stable descent with no noise gains over τ, since its gradient is at least excess/distance."""
-    return min(tau * excess**2 / float(np.vdot(distance, distance)), excess)
+    return min(tau * excess * excess / float(np.vdot(distance, distance)), excess)
