@@ -19,7 +19,7 @@ from sklogreg._solvers.protocol import Accuracy, Iterate, Verdict
 #: A descent that stalls further than this above the minimum says so.
 TOLERABLE_GAP = 0.01
 #: The search may take this many nanoseconds, and on top of them this share of the descent's own work.
-_FREE_WORK, _SHARE = 6e6, 0.7
+_FREE_WORK, _SHARE = 6e6, 0.6
 #: A step that runs out of budget is lost, so one is begun only while this share of the budget is left.
 _MARGIN = 0.2
 #: A lost step had not shown its whole cost, so it counts as affordable only at this many times what it had.
