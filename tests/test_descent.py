@@ -125,6 +125,13 @@ def test_a_huge_rate_warns_under_every_rule(base, stop):
     assert not model.converged_
 
 
+@pytest.mark.parametrize("stop", ["auto", "cost", "grad"])
+def test_separation_is_the_stop_reason_of_a_run_that_it_kept_from_ending(base, stop):
+    with pytest.warns(ConvergenceWarning, match="separated"):
+        model = GDLogisticRegression(alpha=0.1, reg_lambda=0, stop=stop).fit(base[0], base[0][:, 0] > 0)
+    assert (model.stop_reason_, model.n_iter_[0]) == ("separation", 1000)
+
+
 @pytest.mark.parametrize("stop", ["iter", "cost", "grad"])
 def test_the_courses_rules_keep_the_last_theta_however_bad(base, stop):
     with pytest.warns(ConvergenceWarning, match="J rose"):
