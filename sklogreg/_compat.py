@@ -48,9 +48,13 @@ __all__ = [
 ]
 
 
+def _has_callbacks(estimator: Any) -> bool:
+    return bool(getattr(estimator, "_skl_callbacks", None))
+
+
 def callback_context(estimator: Any, max_iter: int) -> Any:
     """The context of a fit's callbacks, or None if it has none: a context for each iteration is not free."""
-    if not getattr(estimator, "_skl_callbacks", None):
+    if not _has_callbacks(estimator):
         return None
     return estimator._init_callback_context(max_subtasks=max_iter)
 
@@ -60,6 +64,8 @@ def callback_metadata(estimator: Any, sample_weight: Any, params: dict[str, Any]
 
     ``params`` holds the extra keyword arguments of ``fit``. Any that no callback has requested is a `TypeError`.
     """
+    if not params and not _has_callbacks(estimator):
+        return None, None
     weights = {} if sample_weight is None else {"sample_weight": sample_weight}
     if RELEASE >= (1, 10) and sklearn.get_config()["enable_metadata_routing"]:
         routed = process_routing(estimator, "fit", **weights, **params)["callback"]

@@ -163,6 +163,13 @@ def test_weights_are_routed_with_no_request_as_for_logistic_regression(base):
     assert not np.allclose(theirs, model_selection.cross_val_score(models[1], *base))
 
 
+def test_weights_passed_directly_are_used_whatever_was_requested(base):
+    weight = np.linspace(0.1, 3, 300)
+    with sklearn.config_context(enable_metadata_routing=True):
+        model = GDLogisticRegression().set_fit_request(sample_weight=False).fit(*base, weight)
+    assert model.loss_ == GDLogisticRegression().fit(*base, weight).loss_
+
+
 def test_a_warning_turned_into_an_error_leaves_the_estimator_unfitted(base):
     model = GDLogisticRegression(max_iter=1)
     with pytest.raises(ConvergenceWarning):
