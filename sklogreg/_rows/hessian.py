@@ -32,6 +32,11 @@ class Terms(NamedTuple):
     factor: Floats
 
 
+def count_pairs(n_classes: int) -> int:
+    """How many pairs of classes there are."""
+    return n_classes * (n_classes - 1) // 2
+
+
 @functools.lru_cache(maxsize=8)
 def pairs_of(n_classes: int) -> Integers:
     """The lower class of each numbered pair, and in a second row the higher."""
@@ -52,7 +57,7 @@ def every_row(block: Block, factor: Floats) -> Terms:
 def _terms(block: Block, W: Floats, shift: Floats, per_row: float) -> Iterator[Terms]:
     """About ``per_row`` terms for each row, chosen by their size. All of them, if that is as many."""
     P = block.predict(W, shift, passes.PROBABILITIES)
-    n_pairs = block.n_classes * (block.n_classes - 1) // 2
+    n_pairs = count_pairs(block.n_classes)
     if per_row >= n_pairs == 1:
         yield every_row(block, P[:, 0] * P[:, 1])
         return
@@ -108,7 +113,7 @@ def _by_class(terms: Terms, n_classes: int) -> Terms:
 def grams(block: Block, W: Floats, shift: Floats, columns: Integers, per_row: float, by_class: bool) -> Floats:
     """Σ factor·x·xᵀ over ``columns`` and the intercept, for each pair of classes or else for each class."""
     size, n_classes = len(columns) + 1, block.n_classes
-    sums = np.zeros((n_classes if by_class else n_classes * (n_classes - 1) // 2, size, size))
+    sums = np.zeros((n_classes if by_class else count_pairs(n_classes), size, size))
     scatter = block.sparse and SCATTER_COST * (block.X.nnz / block.X.shape[0] / block.n_features) ** 2 < 1
     for terms in _terms(block, W, shift, per_row):
         terms = _by_class(terms, n_classes) if by_class else terms

@@ -168,7 +168,7 @@ def advise(
     reason = history.verdict.reason
     if reason == "separation":
         return Advice(reason, _separation(history.verdict.columns, names))
-    near = reason == "stalled" and search and history.last.loss <= (1 + TOLERABLE_GAP) * search.lower_bound
+    near = reason == "stalled" and search and search.confirms(history.last.loss, TOLERABLE_GAP)
     if not history.above_start and (near or not history.fell_short):
         return None
     happened = _what_happened(job, history, search)

@@ -8,7 +8,7 @@ import math
 from typing import NamedTuple
 
 from sklogreg._objective import Objective
-from sklogreg._rows.hessian import SCATTER_COST
+from sklogreg._rows.hessian import SCATTER_COST, count_pairs
 
 #: No Hessian with more rows than this is ever formed: it takes 50 MB.
 LARGEST_FACTOR = 2500
@@ -67,10 +67,6 @@ def _term_cost(source: Objective, n_columns: int) -> float:
     return _FETCHING_COST + stored + 2 * chosen + products / 2 * _PRODUCT_COST
 
 
-def _n_pairs(source: Objective) -> int:
-    return source.rows.n_classes * (source.rows.n_classes - 1) // 2
-
-
 def factor_cost(size: int) -> float:
     """Nanoseconds to gather a matrix with so many rows, and to factor it by Cholesky."""
     return size**2 * (size / 6 * _PRODUCT_COST + _ENTRY_COST)
@@ -78,7 +74,7 @@ def factor_cost(size: int) -> float:
 
 def hessian_cost(source: Objective, n_columns: int, n_terms: float, *, by_class: bool) -> float:
     """Nanoseconds to sum up to ``n_terms`` terms of the Hessian, and to factor it by Cholesky."""
-    size, width, n_pairs = n_columns + 1, source.shape[1], _n_pairs(source)
+    size, width, n_pairs = n_columns + 1, source.shape[1], count_pairs(source.rows.n_classes)
     summing = min(n_terms, source.rows.n_rows * n_pairs) * _term_cost(source, n_columns)
     algebra = width * factor_cost(size) + summing if by_class else factor_cost(size * width) + _PAIR_COST * n_pairs
     return source.rows.cost + summing + algebra + _ITERATION_COST
@@ -86,7 +82,7 @@ def hessian_cost(source: Objective, n_columns: int, n_terms: float, *, by_class:
 
 def qr_cost(source: Objective, n_columns: int, n_terms: float) -> float:
     """Nanoseconds to factor it by QR and singular values instead. The figures were fitted to timings."""
-    size, n_terms = n_columns + 1, min(n_terms, source.rows.n_rows * _n_pairs(source))
+    size, n_terms = n_columns + 1, min(n_terms, source.rows.n_rows * count_pairs(source.rows.n_classes))
     unknowns = size * (source.rows.n_classes - 1)
     return source.rows.cost + 2e5 + n_terms * size * (0.15 * size + 10) + unknowns**2 * (0.3 * unknowns + 100)
 
@@ -95,7 +91,7 @@ def plan(objective: Objective, level: int, n_columns: int, *, by_class: bool = F
     """Plan a Hessian from the survey's sample, from a larger sample of all the rows, or exactly."""
     source = objective.on_sample() if level == SAMPLE else objective
     rows, size, width = source.rows, n_columns + 1, objective.shape[1]
-    term_cost, unit, n_pairs = _term_cost(source, n_columns), iteration_cost(objective), _n_pairs(source)
+    term_cost, unit, n_pairs = _term_cost(source, n_columns), iteration_cost(objective), count_pairs(rows.n_classes)
 
     # Half a pass buys more terms than the fewest that will do, and each one sharpens the steps. A level triples them.
     n_terms = max(_FEWEST_TERMS, _TERMS_PER_UNKNOWN * size * width, unit / 2 / term_cost) * 3**level

@@ -64,7 +64,7 @@ class MinimumSearch:
         #: Why the search ended, or None while it has not.
         self.verdict: Verdict | None = None
         #: At most J*, and within ``gap`` of it once the search has succeeded.
-        self.lower_bound = 0.0
+        self._lower_bound = 0.0
 
     @property
     def upper_bound(self) -> float:
@@ -80,6 +80,10 @@ class MinimumSearch:
     def separation(self) -> Verdict | None:
         """The verdict, if that is that J has no minimum."""
         return self.verdict if self.verdict and self.verdict.reason == "separation" else None
+
+    def confirms(self, loss: float, gap: float) -> bool:
+        """Whether this J is known to be within ``gap`` of the minimum."""
+        return loss <= (1 + gap) * self._lower_bound
 
     def metered(self) -> Objective:
         """The objective for automatic mini-batches. Their Hessians vary in cost, so those are counted as they come."""
@@ -116,7 +120,7 @@ class MinimumSearch:
             self.point = next(self._points)
         except StopIteration as end:
             self.verdict = end.value
-            self.lower_bound = before / (1 + self.gap) if self.succeeded else 0.0
+            self._lower_bound = before / (1 + self.gap) if self.succeeded else 0.0
             return
         self.last_gain, self._n_steps = before - self.point.loss, self._n_steps + 1
         if self._n_steps > _MOST_STEPS:
@@ -150,13 +154,13 @@ def gap_rule(job: Job, search: MinimumSearch) -> Rule:
     long = 10 * short
     patience = short if job.alpha and job.schedule == "constant" else long
     # The start does not count as a low: a rate may overshoot at first, and then come down steadily.
-    factor, low, when = 1 + job.threshold, math.inf, 0
+    tol, low, when = job.threshold, math.inf, 0
 
     def rule(history: History) -> str | None:
         nonlocal low, when
         if search.verdict is None:
             search.advance(history)
-        if history.lowest.loss <= factor * search.lower_bound:
+        if search.confirms(history.lowest.loss, tol):
             return "gap"
         # A fixed rate runs on under separation, since its path is what the user came to see.
         if job.alpha is None and search.separation:

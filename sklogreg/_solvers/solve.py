@@ -69,10 +69,10 @@ def _judge_descent(job: Job, history: History, search: MinimumSearch) -> Verdict
     if search.separation:
         return search.separation
     # Automatic steps stall when rounding hides their gains, which is what happens at the optimum.
-    at_optimum = history.last.loss <= (1 + max(2 * search.gap, PROMISED_GAP)) * search.lower_bound
+    at_optimum = search.confirms(history.last.loss, max(2 * search.gap, PROMISED_GAP))
     if reason == "stalled" and job.alpha is None and at_optimum:
         return Verdict("optimum")
-    if job.seeks_minimum and history.last.loss <= (1 + job.threshold) * search.lower_bound:
+    if job.seeks_minimum and search.confirms(history.last.loss, job.threshold):
         return Verdict("gap")
     return history.verdict
 
