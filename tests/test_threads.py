@@ -16,7 +16,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 import sklogreg
 from oracles import dense_data
 from sklogreg import GDLogisticRegression
-from sklogreg._rows.threads import thread_count
+from sklogreg._rows.threads import single_threaded_blas, thread_count
 
 PREAMBLE = """
 import os, signal, sys, numpy as np
@@ -65,16 +65,69 @@ def test_fits_at_once_agree_and_leave_blas_as_it_was():
     assert threadpool_info() == before
 
 
-@posix
-def test_fork_after_a_fit():
+def blas_threads():
+    return {library["num_threads"] for library in threadpool_info() if library["user_api"] == "blas"}
+
+
+def in_a_thread(call):
+    with ThreadPoolExecutor(1) as pool:
+        return pool.submit(call).result()
+
+
+def test_the_thread_count_changes_no_bit_of_an_l1_fit_in_a_worker_thread():
+    X, y = dense_data(5000, 16, 26, raw=True)
+
+    def fit_with(count):
+        with threadpool_limits(count):
+            return GDLogisticRegression(l1_ratio=1).fit(X, y).coef_
+
+    assert_array_equal(in_a_thread(lambda: fit_with(1)), in_a_thread(lambda: fit_with(2)))
+
+
+def test_blas_is_held_until_the_last_of_two_overlapping_fits_ends():
+    before, first, second = blas_threads(), single_threaded_blas(), single_threaded_blas()
+    with ThreadPoolExecutor(1) as other:
+        other.submit(first.__enter__).result()
+        with second:
+            other.submit(first.__exit__, None, None, None).result()
+            assert blas_threads() == {1}
+    assert blas_threads() == before
+
+
+def test_another_thread_can_limit_blas_after_a_fit():
+    def limited():
+        with threadpool_limits(1):
+            return blas_threads()
+
+    fit()
+    assert in_a_thread(limited) == {1}
+
+
+def test_a_thread_that_outlives_the_main_script():
     code = """
+import threading
+model = GDLogisticRegression().fit(X, y)
+def late():
+    threading.main_thread().join()
+    print(GDLogisticRegression().fit(X, y).loss_ == model.loss_, len(model.predict(X)))
+threading.Thread(target=late).start()
+"""
+    assert python(PREAMBLE + code) == ["True", "100000"]
+
+
+@posix
+def test_fork_after_a_fit_is_silent():
+    code = """
+import warnings
 first = GDLogisticRegression().fit(X, y).loss_
-if os.fork() == 0:
+with warnings.catch_warnings(record=True, action="always") as caught:
+    child = os.fork()
+if child == 0:
     signal.alarm(60)
     os._exit(int(GDLogisticRegression().fit(X, y).loss_ != first))
-print(os.wait()[1])
+print(os.wait()[1], len(caught), GDLogisticRegression().fit(X, y).loss_ == first)
 """
-    assert python(PREAMBLE + code) == ["0"]
+    assert python(PREAMBLE + code) == ["0", "0", "True"]
 
 
 @posix
@@ -120,6 +173,44 @@ def test_each_signature_and_each_state_of_the_sources_has_its_own_cache_entry(in
         helper.write("# changed\n")
     python(EXPAND, tmp_path, **cache)
     assert len(list(tmp_path.rglob("*.nbi"))) == 3
+
+
+def test_each_processor_has_its_own_cache_entry(tmp_path):
+    python(EXPAND, NUMBA_CACHE_DIR=str(tmp_path))
+    python(EXPAND, NUMBA_CACHE_DIR=str(tmp_path), NUMBA_CPU_NAME="generic")
+    assert len(list(tmp_path.rglob("*.nbi"))) == 2
+
+
+def test_an_upgrade_under_a_running_process_does_not_put_old_code_in_the_new_cache(installed, tmp_path):
+    upgrade = f"""
+import pathlib, sklogreg
+path = pathlib.Path({str(installed / "_kernels" / "lanes.py")!r})
+path.write_text(path.read_text() + "# changed")
+"""
+    python(upgrade + EXPAND, tmp_path, NUMBA_CACHE_DIR=str(tmp_path / "cache"))
+    python(EXPAND, tmp_path, NUMBA_CACHE_DIR=str(tmp_path / "cache"))
+    assert len(list(tmp_path.rglob("*.nbi"))) == 2
+
+
+@pytest.mark.parametrize("pattern", ["*.nbi", "*.nbc"])
+def test_a_truncated_cache_file_is_replaced(tmp_path, pattern):
+    python(EXPAND, NUMBA_CACHE_DIR=str(tmp_path))
+    (path,) = tmp_path.rglob(pattern)
+    path.write_bytes(path.read_bytes()[:100])
+    assert python(EXPAND, NUMBA_CACHE_DIR=str(tmp_path))[0] == "9.0"
+    assert path.stat().st_size > 100
+
+
+@posix
+def test_a_full_disk(tmp_path):
+    no_room = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (10, 10)); "
+    assert python(no_room + EXPAND, NUMBA_CACHE_DIR=str(tmp_path), PYTHONDONTWRITEBYTECODE="1")[0] == "9.0"
+    assert not list(tmp_path.rglob("*.nbc"))
+
+
+def test_disabling_the_compiler_is_named_as_the_cause():
+    code = "try: GDLogisticRegression().fit(X, y)\nexcept RuntimeError as error: print(error)"
+    assert "NUMBA_DISABLE_JIT." in python(PREAMBLE + code, NUMBA_DISABLE_JIT="1")
 
 
 def test_optional_libraries_load_only_on_use():

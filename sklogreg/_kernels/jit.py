@@ -1,5 +1,6 @@
 """How kernels are compiled and cached."""
 
+import contextlib
 import functools
 import hashlib
 import inspect
@@ -9,7 +10,8 @@ from types import FunctionType
 from typing import Any, TypeVar, cast
 
 import numba
-from numba import types
+from llvmlite import binding
+from numba import config, types
 from numba.extending import overload, register_jitable
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -17,6 +19,8 @@ F = TypeVar("F", bound=Callable[..., Any])
 # Only fused multiply-adds are allowed: reordering would undo the centring, and NaN must reach the result.
 # Kernels never allocate, so they go without numba's reference counts, which cost more than a short row does.
 _OPTIONS = {"fastmath": {"contract"}, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+#: Read on import, so that they are the sources of the running code even if the package is upgraded later.
+_SOURCES = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
 
 
 def inline(function: F) -> F:
@@ -80,21 +84,29 @@ def _read_only(kind: Any) -> Any:
 
 
 @functools.cache
-def _sources() -> bytes:
-    return b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
+def _target() -> tuple[Any, ...]:
+    """What the machine code depends on, beside the sources."""
+    processor = binding.get_host_cpu_name(), binding.get_host_cpu_features().flatten()
+    return numba.__version__, *processor, config.CPU_NAME, config.CPU_FEATURES, config.ENABLE_AVX
 
 
 def _compile(function: Callable[..., Any], writes: tuple[str, ...], args: tuple[Any, ...]) -> Any:
+    if config.DISABLE_JIT:
+        raise RuntimeError("sklogreg's kernels cannot run uncompiled. Unset the environment variable NUMBA_DISABLE_JIT.")
     signature = tuple(
         numba.typeof(value) if name in writes else _read_only(numba.typeof(value))
         for name, value in zip(inspect.signature(function).parameters, args, strict=True)
     )
-    # numba's cache watches only a function's own file, and two processes that add different signatures to
-    # one entry can swap them. So each signature, for each state of this package, gets an entry of its own.
-    digest = hashlib.sha256(_sources() + repr(signature).encode()).hexdigest()[:16]
+    # numba's cache watches only a function's own file, and two processes that add different code to one entry can
+    # swap it. So each signature, for each state of this package and each processor, gets an entry of its own.
+    digest = hashlib.sha256(_SOURCES + repr((signature, _target())).encode()).hexdigest()[:16]
     variant = FunctionType(function.__code__, function.__globals__, function.__name__)
     variant.__qualname__ = f"{function.__name__}_{digest}"
-    try:
-        return numba.njit(signature, cache=True, nogil=True, **_OPTIONS)(variant)
-    except RuntimeError:  # No folder is writable.
-        return numba.njit(signature, nogil=True, **_OPTIONS)(variant)
+    jit = functools.partial(numba.njit, nogil=True, **_OPTIONS)
+    # A damaged entry can raise almost anything. An error in the kernel itself is raised again by the last attempt.
+    with contextlib.suppress(Exception):
+        return jit(signature, cache=True)(variant)
+    with contextlib.suppress(Exception):
+        jit(cache=True)(variant).recompile()  # With no signature compiled, this only empties the entry.
+        return jit(signature, cache=True)(variant)
+    return jit(signature)(variant)  # The disk is full, or no folder is writable.
