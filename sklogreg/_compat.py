@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 from uuid import UUID
 
+import scipy.sparse as sp
 import sklearn
 from sklearn.utils.metadata_routing import process_routing
 
@@ -44,6 +45,7 @@ __all__ = [
     "default_solver",
     "enclosing_search",
     "penalty_parameters",
+    "preferred_csr",
     "with_callbacks",
 ]
 
@@ -90,6 +92,11 @@ def enclosing_search(estimator: object) -> UUID | None:
             return search
         context = context.parent
     return None
+
+
+def preferred_csr(values: Any) -> Any:
+    """The values as a CSR array or matrix, whichever ``sparse_interface`` names. Older releases know only matrices."""
+    return (sp.csr_array if sklearn.get_config().get("sparse_interface") == "sparray" else sp.csr_matrix)(values)
 
 
 def penalty_parameters(reg_lambda: float, l1_ratio: float = 0.0) -> dict[str, Any]:

@@ -9,10 +9,11 @@ import scipy.sparse as sp
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
-from sklogreg._compat import AutoRequestMixin
+from sklogreg._compat import AutoRequestMixin, preferred_csr
 from sklogreg._inputs.features import check_features, is_dask
+from sklogreg._inputs.sparse import sound_csr
 from sklogreg._rows.block import width_for
-from sklogreg._rows.prediction import answer
+from sklogreg._rows.prediction import answer, check_width
 from sklogreg._types import Array, Data, Floats, Matrix
 
 
@@ -43,13 +44,22 @@ class LinearClassifier(AutoRequestMixin, ClassifierMixin, BaseEstimator):
         tags.input_tags.sparse = True
         return tags
 
+    @property
+    def penalty(self) -> str:
+        """The kind of penalty that ``l1_ratio`` gives: "l2", "elasticnet" or "l1". ``SelectFromModel`` reads it."""
+        return {0: "l2", 1: "l1"}.get(self.l1_ratio, "elasticnet")
+
     def _coefficients(self) -> tuple[Matrix, Floats]:
         """``coef_`` and ``intercept_``, checked against each other and against the classes."""
         if not hasattr(self, "coef_"):
             check_is_fitted(self)
-        coef, intercept = self.coef_, np.asarray(self.intercept_, dtype=np.float64)
+        coef, intercept = self.coef_, np.asarray(self.intercept_, dtype=np.float64).ravel()
         if isinstance(coef, np.ndarray) or not sp.issparse(coef):
             coef = np.array(coef, dtype=np.float64, ndmin=2, copy=None)
+        else:
+            coef = sound_csr(coef, "coef_")
+        if len(self.classes_) < 2:
+            raise ValueError(f"classes_ must hold at least 2 classes. Got {self.classes_!r}.")
         width = width_for(len(self.classes_))
         if coef.ndim != 2 or coef.shape[0] != width or intercept.size not in (1, width):
             raise ValueError(
@@ -58,11 +68,14 @@ class LinearClassifier(AutoRequestMixin, ClassifierMixin, BaseEstimator):
             )
         return coef, intercept
 
-    def _theta(self) -> Floats:
+    def _theta(self, n_features: int | None = None) -> Floats:
         """A dense copy of the coefficients, with a column for each score and the intercepts in the last row."""
         coef, intercept = self._coefficients()
+        check_width(coef.shape[1] if n_features is None else n_features, coef)
         theta = np.empty((coef.shape[1] + 1, coef.shape[0]))
         theta[:-1], theta[-1] = (coef if isinstance(coef, np.ndarray) else coef.toarray()).T, intercept
+        if not np.isfinite(theta).all():
+            raise ValueError("coef_ or intercept_ contains NaN or infinity.")
         return theta
 
     def _answer(self, X: Data, method: str) -> Array:
@@ -71,10 +84,7 @@ class LinearClassifier(AutoRequestMixin, ClassifierMixin, BaseEstimator):
             from sklogreg._inputs.lazy import lazy_answer
 
             return lazy_answer(self, X, coef, intercept, method)  # type: ignore[no-any-return]
-        X = check_features(self, X, reset=False)
-        if X.shape[1] != coef.shape[1]:
-            raise ValueError(f"X has {X.shape[1]} features, but coef_ has {coef.shape[1]}.")
-        return answer(X, coef, intercept, np.asarray(self.classes_), method)
+        return answer(check_features(self, X, reset=False), coef, intercept, np.asarray(self.classes_), method)
 
     def decision_function(self, X: Data) -> Array:
         """Compute the scores θᵀx.
@@ -160,14 +170,13 @@ class LinearClassifier(AutoRequestMixin, ClassifierMixin, BaseEstimator):
         return float(super().score(X, y, sample_weight))
 
     def sparsify(self) -> Self:
-        """Store ``coef_`` as a CSR matrix, which saves memory after an L1 fit."""
-        check_is_fitted(self)
-        self.coef_ = sp.csr_matrix(self.coef_)
+        """Store ``coef_`` as CSR, in the class that scikit-learn's ``sparse_interface`` names, to save memory."""
+        self.coef_ = preferred_csr(self._coefficients()[0])
         return self
 
     def densify(self) -> Self:
         """Store ``coef_`` as an array again."""
-        check_is_fitted(self)
-        if sp.issparse(self.coef_):
-            self.coef_ = self.coef_.toarray()
+        coef, _ = self._coefficients()
+        if sp.issparse(coef):
+            self.coef_ = coef.toarray()
         return self

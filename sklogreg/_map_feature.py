@@ -1,6 +1,7 @@
 """`MapFeature`."""
 
 import bisect
+from pathlib import Path
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -8,14 +9,14 @@ import psutil
 import scipy.sparse as sp
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.preprocessing import PolynomialFeatures
-from sklearn.utils import assert_all_finite
 from sklearn.utils.validation import check_is_fitted
 
-from sklogreg._inputs.features import as_matrix, check_features, is_dask
+from sklogreg._inputs.features import check_features, is_dask
+from sklogreg._inputs.sparse import sound_csr
 from sklogreg._linear import all_or_nothing
 from sklogreg._parameters import BOOLEAN, ParameterError, check_parameters, integer, one_of, sequence
 from sklogreg._rows.expansion import Recipe, expand_dense, expand_sparse, sparse_size
-from sklogreg._rows.survey import column_label
+from sklogreg._rows.survey import column_label, refuse_non_finite
 from sklogreg._types import Array, Data, Matrix
 
 #: A dense row longer than this is a mistake, such as the default degree on a wide table.
@@ -37,13 +38,22 @@ _PARAMETERS = {
     "include_bias": BOOLEAN,
     "order": one_of("C", "F"),
 }
+#: Where Linux tells a container its memory limit, under cgroups 2 and 1.
+_CONTAINER_LIMITS = (Path("/sys/fs/cgroup/memory.max"), Path("/sys/fs/cgroup/memory/memory.limit_in_bytes"))
+
+
+def _memory_limit() -> int:
+    """The bytes of memory in this machine, or in this container if it has fewer."""
+    limits = [path.read_text().strip() for path in _CONTAINER_LIMITS if path.exists()]
+    return min([int(psutil.virtual_memory().total), *(int(limit) for limit in limits if limit != "max")])
 
 
 class MapFeature(TransformerMixin, BaseEstimator):
     """Map columns to all their products up to a degree, in the course's order: 1, x₁, x₂, x₁², x₁x₂, x₂², …
 
     The result is that of scikit-learn's ``PolynomialFeatures``. Dense output of more than 1,000,000 columns, or
-    larger than the machine's memory, is refused at once. Sparse output is limited by memory and to 1e18 columns.
+    larger than the machine's or container's memory, is refused at once. Sparse output is limited by memory and to
+    1e18 columns.
 
     Parameters
     ----------
@@ -121,7 +131,7 @@ class MapFeature(TransformerMixin, BaseEstimator):
                 X = stand_in(X)
             X = check_features(self, X, reset=True)
             if not np.isfinite((X if isinstance(X, np.ndarray) else X.data).sum()):
-                assert_all_finite(X, input_name="X", estimator_name="MapFeature")
+                refuse_non_finite(X, owner="MapFeature")
             self._degrees = low if np.ndim(self.degree) else 0, high
             self._check_size(X, memory=False)
             self.n_output_features_ = self._recipe().count(X.shape[1])
@@ -197,7 +207,7 @@ class MapFeature(TransformerMixin, BaseEstimator):
             recipe = wanted._replace(low=min(wanted.low, degree), high=degree)
             if max(recipe.count(X.shape[1]), recipe.up_to(degree, X.shape[1]) // (_UNKEPT if dense else 1)) > most:
                 return True
-            return memory and (needed := size(recipe)) > _ALWAYS_FITS and needed > psutil.virtual_memory().total
+            return memory and (needed := size(recipe)) > _ALWAYS_FITS and needed > _memory_limit()
 
         if too_large(wanted.high):
             columns = wanted.count(X.shape[1])
@@ -208,18 +218,15 @@ class MapFeature(TransformerMixin, BaseEstimator):
                 f"are {most:,} columns and this machine's memory. The highest degree that fits is {fitting}."
             )
 
-    def _expand(self, X: Data) -> Matrix:
-        X = as_matrix(X)
-        if not isinstance(X, np.ndarray) and not X.has_canonical_format:
-            X = X.copy()
-            X.sum_duplicates()
+    def _expand(self, X: Matrix) -> Matrix:
+        X = X if isinstance(X, np.ndarray) else sound_csr(X, ordered=True)
         self._check_size(X)
         if isinstance(X, np.ndarray):
             terms, finite = expand_dense(X, self._recipe(), self.order)
         else:
             terms, finite = expand_sparse(X, self._recipe())
         if not finite:
-            assert_all_finite(X, input_name="X", estimator_name="MapFeature")
+            refuse_non_finite(X, owner="MapFeature")
             sizes = abs(X).max(axis=0)
             column = column_label(int(sizes.argmax()), getattr(self, "feature_names_in_", None))
             raise ValueError(

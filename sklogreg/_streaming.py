@@ -125,6 +125,21 @@ class _Room(np.ndarray):
     used = 0
 
 
+def _resume(model: Any, shape: tuple[int, int]) -> tuple[Floats, dict[str, Any]]:
+    """θ and the state to continue from. A model whose ``coef_`` was deleted forgets its stream, and starts anew."""
+    if not hasattr(model, "coef_"):
+        for name in ("n_iter_", "loss_curve_", "fit_time_", "coef_path_", "intercept_path_"):
+            vars(model).pop(name, None)
+        return np.zeros(shape), _NEW_STREAM
+    theta, state = model._theta(shape[0] - 1), getattr(model, "_stream", _NEW_STREAM)
+    if not stream.describes(state["memory"], shape):
+        raise ValueError(
+            "partial_fit cannot continue, because the shape of coef_ has changed since the earlier rows were learnt. "
+            "To start a new stream from these values, set coef_, intercept_ and classes_ on a clone."
+        )
+    return theta, state
+
+
 def take_chunk(model: Any, X: Data, y: Data, classes: Data, sample_weight: Data, total_weight: float | None) -> None:
     """Update the model's fitted attributes with one chunk."""
     started = time.perf_counter()
@@ -132,16 +147,12 @@ def take_chunk(model: Any, X: Data, y: Data, classes: Data, sample_weight: Data,
     labels = _stream_classes(model, classes)
     rows = _chunk(model, X, y, labels, sample_weight)
     job, names = model._job(rows), getattr(model, "feature_names_in_", None)
-    shape = rows.n_features + 1, width_for(len(labels))
-    theta = model._theta() if hasattr(model, "coef_") else np.zeros(shape)
-    if theta.shape != shape:
-        raise ValueError(f"X has {rows.n_features} features, but coef_ has {len(theta) - 1}.")
+    theta, old = _resume(model, (rows.n_features + 1, width_for(len(labels))))
     theta[-1] *= bool(model.fit_intercept)
     if model.keep_path and len(getattr(model, "coef_path_", ())) == len(getattr(model, "loss_curve_", ())):
         model.coef_path_ = _appended(getattr(model, "coef_path_", None), theta[:-1].T)
         model.intercept_path_ = _appended(getattr(model, "intercept_path_", None), theta[-1])
 
-    old = getattr(model, "_stream", _NEW_STREAM)
     state = old | {"weight": old["weight"] + float(rows.class_totals.sum()), "rows": old["rows"] + rows.n_present}
     strength = float(model.reg_lambda) / (total_weight or state["weight"])
     l2, l1 = strength * (1 - float(model.l1_ratio)), strength * float(model.l1_ratio)

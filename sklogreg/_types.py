@@ -14,3 +14,5 @@ Array: TypeAlias = NDArray[Any]
 Data: TypeAlias = Any
 #: Checked features: a contiguous float32 or float64 array, or a CSR matrix of those types.
 Matrix: TypeAlias = Any
+#: The types that kernels read. Any other is converted to the first.
+FLOATS = (np.dtype(np.float64), np.dtype(np.float32))

@@ -5,11 +5,12 @@ import pandas as pd
 import polars as pl
 import pytest
 import scipy.sparse as sp
+import sklearn
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.linear_model import LogisticRegression
 
 from oracles import dense_data
-from sklogreg import GDLogisticRegression
+from sklogreg import GDLogisticRegression, MapFeature
 
 METHODS = {
     "default": {},
@@ -65,6 +66,8 @@ FORMS = {
     "lil": sp.lil_matrix,
     "unsorted": unsorted,
     "duplicates": duplicated,
+    "sparse frame": lambda X: pd.DataFrame.sparse.from_spmatrix(sp.csr_matrix(X.astype(int))),
+    "sparse frame that omits ones": lambda X: pd.DataFrame(X).apply(pd.arrays.SparseArray, fill_value=1.0),
 }
 
 
@@ -84,6 +87,32 @@ def test_forms_of_x(options, form):
     assert model.coef_.dtype == np.float64
     assert model.predict_proba(form(X)).dtype == (np.float32 if form is np.float32 else np.float64)
     assert_allclose(model.predict_proba(form(X)), clean.predict_proba(X), atol=1e-6)
+
+
+@pytest.mark.parametrize("dtype", [bool, np.uint8, int])
+@pytest.mark.parametrize("with_floats", [False, True])
+def test_sparse_frames_of_dummies(dtype, with_floats):
+    X, y = whole_numbers()
+    frame = pd.get_dummies(pd.Series(X[:, 0]), prefix="is", sparse=True, dtype=dtype)
+    frame = frame.assign(x=pd.arrays.SparseArray(X[:, 1] / 3, fill_value=0.0)) if with_floats else frame
+    dense = np.float64(frame.sparse.to_dense())
+    clean, model = GDLogisticRegression().fit(dense, y), GDLogisticRegression().fit(frame, y)
+    assert_same(model, clean)
+    assert model.feature_names_in_.tolist() == frame.columns.tolist()
+    assert_allclose(model.predict_proba(frame), clean.predict_proba(dense), atol=1e-6, strict=True)
+    terms = MapFeature(2).fit_transform(frame)
+    assert_array_equal(sp.csr_array(terms).toarray(), MapFeature(2).fit_transform(dense), strict=True)
+
+
+@every_method
+def test_indices_edited_after_scipy_has_called_them_canonical(options):
+    X, y = whole_numbers()
+    X = sp.csr_array(X)
+    X.sum_duplicates()
+    X.indices %= 2
+    assert X.has_canonical_format
+    assert_same(GDLogisticRegression(**options).fit(X, y), GDLogisticRegression(**options).fit(X.toarray(), y))
+    assert_array_equal(MapFeature(3).fit_transform(X).toarray(), MapFeature(3).fit_transform(X.toarray()))
 
 
 def test_int64_indices():
@@ -216,6 +245,20 @@ def test_bad_rows_at_prediction(base, method):
         getattr(model, method)(spoilt(X, np.inf))
     with pytest.raises(ValueError, match=r"X has 2 features, but .* is expecting 3"):
         getattr(model, method)(X[:, :2])
+
+
+def test_assume_finite_does_not_hide_the_cause(base):
+    X, y = base
+    model = GDLogisticRegression().fit(X, y)
+    for call in [
+        lambda: GDLogisticRegression().fit(spoilt(X, np.nan), y),
+        lambda: GDLogisticRegression().fit(X, np.where(y, 1, np.nan)),
+        lambda: model.partial_fit(spoilt(X, np.nan), y),
+        lambda: model.predict(spoilt(X, np.nan)),
+        lambda: MapFeature().fit(X).transform(spoilt(X, np.nan)),
+    ]:
+        with sklearn.config_context(assume_finite=True), pytest.raises(ValueError, match="contains NaN"):
+            call()
 
 
 @every_method

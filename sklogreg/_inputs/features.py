@@ -7,13 +7,8 @@ import scipy.sparse as sp
 from sklearn.utils import check_array
 from sklearn.utils.validation import validate_data
 
-from sklogreg._kernels import csr
-from sklogreg._rows.block import kernel_form
-from sklogreg._types import Data, Matrix
-
-_FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
-# Kernels find NaN and inf on their first pass, which spares a pass here.
-_CHECKS = {"accept_sparse": "csr", "dtype": list(_FLOATS), "ensure_all_finite": False}
+from sklogreg._inputs.sparse import frame_to_sparse, is_sparse_frame, sound_csr
+from sklogreg._types import FLOATS, Data, Matrix
 
 #: Up to this many rows, a frame converts itself sooner than scikit-learn checks it, even if that takes a copy.
 _SMALL_FRAME = 1000
@@ -31,15 +26,30 @@ def refuse_dask(X: Data, what: str, instead: str) -> None:
 
 
 def _is_plain(X: Data) -> bool:
+    """Whether scikit-learn's checks, which take longer than a small fit, would pass X as it is."""
     known = type(X) is np.ndarray or type(X) is sp.csr_matrix or type(X) is sp.csr_array
-    return known and X.ndim == 2 and X.dtype in _FLOATS and 0 not in X.shape
+    return known and X.ndim == 2 and X.dtype in FLOATS and 0 not in X.shape
+
+
+def as_matrix(X: Data, *, for_fitting: bool = False, estimator: Any = None) -> Matrix:
+    """X as a `Matrix`. Every container and dtype comes through here.
+
+    A fit squares the values, so ``for_fitting`` adds up any repeated entries of a sparse X.
+    """
+    if not isinstance(X, np.ndarray):
+        X = frame_to_sparse(X) if is_sparse_frame(X) else X
+        X = sound_csr(X, distinct=for_fitting) if sp.issparse(X) else X
+    if not _is_plain(X):
+        # Kernels find NaN and inf on their first pass, which spares a pass here.
+        X = check_array(X, "csr", dtype=list(FLOATS), ensure_all_finite=False, estimator=estimator, input_name="X")
+    if not isinstance(X, np.ndarray):
+        return X
+    readable = X.dtype in FLOATS and X.flags.aligned and (X.flags.c_contiguous or X.flags.f_contiguous)
+    return np.asarray(X) if readable else np.array(X, X.dtype if X.dtype in FLOATS else np.float64, order="C")
 
 
 def check_features(estimator: Any, X: Data, *, reset: bool, for_fitting: bool = False) -> Matrix:
-    """X as a `Matrix`. Records the columns on the estimator or, unless ``reset``, compares them.
-
-    scikit-learn's checks take longer than a small fit, so input that plainly passes them goes around.
-    """
+    """X as a `Matrix`. Records the columns on the estimator or, unless ``reset``, compares them."""
     names = getattr(estimator, "feature_names_in_", None)
     plain = X
     if names is not None:
@@ -48,30 +58,11 @@ def check_features(estimator: Any, X: Data, *, reset: bool, for_fitting: bool = 
     if _is_plain(plain) and (reset or plain.shape[1] == getattr(estimator, "n_features_in_", None)):
         if reset:
             estimator.n_features_in_ = plain.shape[1]
-        return _for_kernels(plain, for_fitting)
-    return _for_kernels(validate_data(estimator, X, reset=reset, **_CHECKS), for_fitting)
-
-
-def as_matrix(X: Data, *, for_fitting: bool = False) -> Matrix:
-    """X as a `Matrix`, for a caller with no record of the columns."""
-    return _for_kernels(X if _is_plain(X) else check_array(X, input_name="X", **_CHECKS), for_fitting)
-
-
-def _for_kernels(X: Any, for_fitting: bool) -> Matrix:
-    if isinstance(X, np.ndarray):
-        flags = X.flags
-        return np.asarray(X) if flags.aligned and (flags.c_contiguous or flags.f_contiguous) else np.array(X, order="C")
-    parts = X.data, X.indices, X.indptr
-    if X.indices.dtype != X.indptr.dtype or not all(part.flags.c_contiguous and part.flags.aligned for part in parts):
-        X = type(X)(parts, shape=X.shape, copy=True)
-    if csr.check_indices(kernel_form(X), np.empty(0, np.intp), X.shape[1]) or len(X.indptr) != X.shape[0] + 1:
-        raise ValueError("X is a damaged sparse matrix: its indices point outside it.")
-    # Sums over a row do not mind repeated entries, but squares do. Unsorted ones need no copy.
-    if (
-        for_fitting
-        and not X.has_canonical_format
-        and csr.check_indices(kernel_form(X), np.full(X.shape[1], -1), X.shape[1]) == csr.DUPLICATES
-    ):
-        X = X.copy()
-        X.sum_duplicates()
-    return X
+        return as_matrix(plain, for_fitting=for_fitting)
+    # A frame's names are compared before its values are converted, since wrong columns explain a wrong type.
+    if hasattr(X, "columns"):
+        validate_data(estimator, X, reset=reset, skip_check_array=True)
+        return as_matrix(X, for_fitting=for_fitting, estimator=estimator)
+    matrix = as_matrix(X, for_fitting=for_fitting, estimator=estimator)
+    validate_data(estimator, matrix, reset=reset, skip_check_array=True)
+    return matrix

@@ -3,10 +3,11 @@
 from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn.utils import check_array, column_or_1d
+from sklearn.utils import column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 
 from sklogreg._rows.block import NOTHING
+from sklogreg._rows.survey import refuse_non_finite
 from sklogreg._types import Array, Data, Floats, Integers, Mask
 
 #: This many labels nearly always show every class that is not rare.
@@ -63,7 +64,8 @@ def number_labels(y: Data) -> tuple[Array, Integers]:
         return _number_objects(labels)
     classes, codes = _number_by_guessing(labels)
     if classes.dtype.kind == "f" and not (np.isfinite(classes) & (classes == np.trunc(classes))).all():
-        check_classification_targets(check_array(labels, ensure_2d=False, input_name="y"))
+        refuse_non_finite(labels, "y")
+        check_classification_targets(labels)
     return classes, codes
 
 

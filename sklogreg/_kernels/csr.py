@@ -5,28 +5,40 @@ from typing import Any
 from sklogreg._kernels.jit import kernel
 from sklogreg._types import Floats, Integers
 
-SOUND, DUPLICATES, OUT_OF_BOUNDS = range(3)
+RISING, UNORDERED, OUT_OF_BOUNDS = range(3)
+
+
+@kernel()
+def check_indices(indices: Integers, starts: Integers, n_columns: int) -> int:
+    """Whether any index is out of bounds and, if none is, whether the indices rise along every row."""
+    if starts[0] != 0:
+        return OUT_OF_BOUNDS
+    # Falls are counted over all the entries in one loop, which LLVM vectorises, less those between rows.
+    falls = 0
+    for i in range(len(starts) - 1):
+        if starts[i] > starts[i + 1] or starts[i + 1] > len(indices):
+            return OUT_OF_BOUNDS
+        if 0 < starts[i] < starts[i + 1]:
+            falls -= indices[starts[i]] <= indices[int(starts[i]) - 1]
+    stored = indices[: starts[-1]]
+    if not len(stored):
+        return RISING
+    largest, later = stored[0], stored[1:]
+    for p in range(len(later)):
+        largest = later[p] if later[p] > largest else largest
+        falls += later[p] <= stored[p]
+    return OUT_OF_BOUNDS if largest >= n_columns else UNORDERED if falls else RISING
 
 
 @kernel("last_row")
-def check_indices(X: Any, last_row: Integers, n_columns: int) -> int:
-    """Look for indices out of bounds and, unless ``last_row`` (all −1) is empty, for repeated entries."""
-    data, indices, starts = X
-    verdict = SOUND
+def has_duplicates(indices: Integers, starts: Integers, last_row: Integers) -> bool:
+    """Whether some row stores a column twice. ``last_row`` has a −1 for each column."""
     for i in range(len(starts) - 1):
-        if starts[i] > starts[i + 1] or starts[i + 1] > len(indices) or starts[i + 1] > len(data):
-            return OUT_OF_BOUNDS
-    largest = indices.dtype.type(0)
-    for p in range(starts[0], starts[-1]):
-        largest = indices[p] if indices[p] > largest else largest
-    if largest >= n_columns:
-        return OUT_OF_BOUNDS
-    if last_row.size:
-        for i in range(len(starts) - 1):
-            for p in range(starts[i], starts[i + 1]):
-                verdict |= last_row[indices[p]] == i
-                last_row[indices[p]] = i
-    return verdict
+        for p in range(starts[i], starts[i + 1]):
+            if last_row[indices[p]] == i:
+                return True
+            last_row[indices[p]] = i
+    return False
 
 
 @kernel("counts")

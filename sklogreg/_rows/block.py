@@ -15,12 +15,14 @@ _UNSIGNED = {4: np.uint32, 8: np.uint64}
 _CACHED_ROWS = 1000
 
 
+def unsigned(indices: Integers) -> Integers:
+    """A view of CSR indices that spares each look-up the test for a negative index."""
+    return indices.view(_UNSIGNED[indices.itemsize])
+
+
 def kernel_form(X: Matrix) -> Any:
-    """X as kernels take it. Unsigned CSR indices spare each look-up the test for a negative index."""
-    if isinstance(X, np.ndarray):
-        return X
-    unsigned = _UNSIGNED[X.indices.itemsize]
-    return X.data, X.indices.view(unsigned), X.indptr.view(unsigned)
+    """X as kernels take it."""
+    return X if isinstance(X, np.ndarray) else (X.data, unsigned(X.indices), unsigned(X.indptr))
 
 
 def class_axis(n_classes: int) -> tuple[int, ...]:

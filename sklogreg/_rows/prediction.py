@@ -1,11 +1,11 @@
 """Scores and probabilities of unlabelled rows."""
 
 import numpy as np
-from sklearn.utils import assert_all_finite
 
 from sklogreg._kernels import passes
 from sklogreg._rows.block import NOTHING, Block, class_axis, unpad
 from sklogreg._rows.source import pass_cost, spans
+from sklogreg._rows.survey import refuse_non_finite
 from sklogreg._rows.threads import parallel_sum
 from sklogreg._types import Array, Floats, Matrix
 
@@ -17,8 +17,14 @@ _PICK_COST, _MATRIX_COST = 8, 20_000
 _LOG_OF_ROUNDED_ONE = -(2.0**-25)
 
 
+def check_width(n_features: int, coef: Matrix) -> None:
+    if n_features != coef.shape[1]:
+        raise ValueError(f"X has {n_features} features, but coef_ has {coef.shape[1]}.")
+
+
 def predict(X: Matrix, coef: Matrix, intercept: Floats, what: int) -> Floats:
     """One of the outputs that `passes.predict` offers, for coefficients in scikit-learn's shapes."""
+    check_width(X.shape[1], coef)
     sparse = not isinstance(X, np.ndarray)
     n_rows, n_classes = X.shape[0], max(coef.shape[0], 2)
     if sparse and 0 < _PICK_COST * X.nnz < coef.shape[0] * X.shape[1] - _MATRIX_COST:
@@ -35,7 +41,7 @@ def predict(X: Matrix, coef: Matrix, intercept: Floats, what: int) -> Floats:
         return not Block(X, _NO_LABELS, NOTHING, n_classes, rows).fill(W, shift, what, out[rows[0] : rows[1]])
 
     if parallel_sum(count_faults, spans(n_rows, pass_cost(n_rows, X.size, n_classes, sparse) / 2)):
-        assert_all_finite(X, input_name="X", estimator_name="GDLogisticRegression")
+        refuse_non_finite(X)
         raise ValueError("Some scores are not finite: X is too large for these coefficients, or they hold NaN or inf.")
     return out
 

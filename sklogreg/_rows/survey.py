@@ -4,11 +4,12 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from sklearn import config_context
 from sklearn.utils import assert_all_finite
 
 from sklogreg._rows.block import Block
 from sklogreg._rows.source import Drawn, MemoryRows, Rows, draw, join
-from sklogreg._types import Array, Floats
+from sklogreg._types import Array, Floats, Matrix
 
 #: The sample takes one row in this many, so that a whole fit to it costs less than one pass over the rest.
 _THINNING = 16
@@ -44,10 +45,16 @@ def _sample_size(rows: Rows) -> int:
     return size if size >= _LEAST_SHARE * needed else 0
 
 
+def refuse_non_finite(values: Matrix, name: str = "X", owner: str = "GDLogisticRegression") -> None:
+    """Raise scikit-learn's error for NaN or infinity. It explains a failure, so it ignores ``assume_finite``."""
+    with config_context(assume_finite=False):
+        assert_all_finite(values, input_name=name, estimator_name=owner)
+
+
 def _survey_block(block: Block, shift: Floats, sampler: tuple[float, Floats] | None) -> tuple[Array, Array, Drawn]:
     sums, squares = block.survey(shift, sampler is not None)
     if not np.isfinite(squares).all():
-        assert_all_finite(block.X, input_name="X", estimator_name="GDLogisticRegression")
+        refuse_non_finite(block.X)
         return np.zeros_like(sums), squares, []
     return sums, squares, draw(block, shift, *sampler) if sampler else []
 

@@ -54,6 +54,9 @@ class Pace:
         return self.base / math.sqrt(self.updates + 1) if self.schedule == "invscaling" else self.base
 
     def end_epoch(self, loss: float) -> None:
+        """Count an epoch towards the next cut of the rate. Only the adaptive schedule keeps that count."""
+        if self.schedule != "adaptive":
+            return
         self.lowest, self.stale = (loss, 0) if loss < self.lowest else (self.lowest, self.stale + 1)
         if self.stale >= self.patience:
             self.cuts, self.stale = self.cuts + 1, 0

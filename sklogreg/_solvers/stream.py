@@ -91,6 +91,13 @@ def after_fit(objective: Objective, loss: float, curvature: Curvature | None) ->
     return memory | {"curvature": found.mean_square[:, None] * (min(loss, 0.75) / 3 / max(1, width / 2))}
 
 
+def describes(memory: dict[str, Any], shape: tuple[int, int]) -> bool:
+    """Whether the model was made for a θ of this shape. Kernels would read past its arrays otherwise."""
+    size, width = shape
+    allowed = {"centre": [(size,)], "slope": [shape], "curvature": [(size * width,) * 2, shape, (size, 1)]}
+    return all(memory[name] is None or memory[name].shape in shapes for name, shapes in allowed.items())
+
+
 def _recentred(memory: dict[str, Any], shape: tuple[int, int]) -> dict[str, Any]:
     """The same model for the columns as given, which is how sparse rows are read."""
     centre, slope, curvature = memory["centre"], memory["slope"], memory["curvature"]
