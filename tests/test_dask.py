@@ -1,4 +1,6 @@
+import itertools
 import os
+import re
 import signal
 
 import dask
@@ -12,7 +14,7 @@ import scipy.sparse as sp
 from distributed import Client, LocalCluster
 from numpy.testing import assert_allclose, assert_array_equal
 
-from oracles import cost, dense_data, sparse_data
+from oracles import cost, dense_data, sparse_data, with_warnings
 from sklogreg import GDLogisticRegression, GDLogisticRegressionCV, MapFeature, summarize
 
 
@@ -64,6 +66,83 @@ def test_frames_and_unknown_chunks():
     array = da.from_array(X, chunks=(700, 3))
     mask = array[:, 0] > -1
     assert_same_fit((array[mask], da.from_array(y, chunks=700)[mask]), X[X[:, 0] > -1], y[X[:, 0] > -1])
+
+
+@pytest.fixture
+def tables(tmp_path):
+    """Two tables in Parquet files, to be merged on "key". Each has some of the columns."""
+    X, y = dense_data(4000, 8)
+    frame = pd.DataFrame(X).add_prefix("x").assign(key=np.arange(4000), tied=np.arange(4000) % 7, label=y)
+    parts = frame.drop(columns=["x0", "label"]), frame[["key", "x0", "label"]].sample(frac=1, random_state=0)
+    for k, part in enumerate(parts):
+        dd.from_pandas(part.reset_index(drop=True), npartitions=8 - 2 * k).to_parquet(tmp_path / str(k))
+    return frame, dd.read_parquet(tmp_path / "0"), dd.read_parquet(tmp_path / "1")
+
+
+REORDERINGS = {
+    "merge": lambda rows: rows,
+    "shuffle": lambda rows: rows.shuffle("x1"),
+    "disk shuffle": lambda rows: rows.shuffle("x1", shuffle_method="disk"),
+    "sort with ties": lambda rows: rows.sort_values("tied"),
+    "index with ties": lambda rows: rows.set_index("tied"),
+}
+
+
+@pytest.mark.parametrize("reorder", REORDERINGS.values(), ids=REORDERINGS)
+def test_rows_keep_their_labels_through_merges_and_shuffles(tables, reorder):
+    frame, left, right = tables
+    rows, columns = reorder(dd.merge(left, right, on="key")), ["x0", "x1", "x2", "x3", "x4"]
+    X, y, weight = frame[columns], frame["label"], frame["key"] % 3
+    lazy = rows[columns], rows["label"], rows["key"] % 3
+    model = assert_same_fit(lazy, X.to_numpy(), y, weight)
+    assert model.score(*lazy) == pytest.approx(model.score(X, y, weight))
+    assert_same_fit((MapFeature(2).fit_transform(lazy[0]), lazy[1]), MapFeature(2).fit_transform(X), y)
+    assert dask.config.get("dataframe.shuffle.method") is None
+
+
+def test_predictions_can_be_assigned_to_the_frame_that_they_came_from(tables):
+    frame, left, _ = tables
+    model = GDLogisticRegression().fit(frame[["x1", "x2"]], frame["label"])
+    X = left[["x1", "x2"]]
+    for rows in (X, left):
+        result = rows.assign(p=model.predict(X), q=model.predict_proba(X)[:, 1]).compute()
+        assert_array_equal(result["p"], model.predict(result[["x1", "x2"]]))
+        assert_allclose(result["q"], model.predict_proba(result[["x1", "x2"]])[:, 1])
+
+
+def one_value_changed(X):
+    X = X.copy()
+    X[41, 2] += 1e-9
+    return X
+
+
+@pytest.mark.parametrize("change", [np.flipud, one_value_changed, lambda X: X[:, ::-1]])
+@pytest.mark.parametrize("form", [np.asarray, sp.csr_array])
+@pytest.mark.parametrize("method", ["fit", "score"])
+def test_a_block_that_changes_between_passes_is_an_error(base, change, form, method):
+    X, y = base
+    versions = itertools.chain([form(X)], itertools.repeat(form(change(X))))
+    blocks = da.from_delayed(dask.delayed(lambda: next(versions))(), X.shape, meta=form(X[:0]))
+    with pytest.raises(ValueError, match="changed between two passes"):
+        getattr(GDLogisticRegression().fit(X, y), method)(blocks, y)
+
+
+@pytest.mark.parametrize("declared", [(200, 3), (400, 3), (300, 2)])
+def test_a_block_of_another_shape_than_declared_is_an_error(base, declared):
+    X, y = base
+    with pytest.raises(ValueError, match="but Dask was told of"):
+        GDLogisticRegression().fit(da.from_delayed(dask.delayed(X), declared, float), np.resize(y, declared[0]))
+
+
+@pytest.mark.parametrize("labels", [["a", "b"], [0.0, np.nan], [0.5, 1.5]])
+def test_score_refuses_the_labels_that_it_refuses_in_memory(base, labels):
+    X, y = base
+    model, y = GDLogisticRegression().fit(X, y * 1), np.array(labels)[y * 1]
+    # On the way to its error, scikit-learn warns that it has cast NaN to an integer.
+    with pytest.raises(ValueError, match=r"(?i)mix|NaN") as in_memory:
+        with_warnings(model.score, X, y)
+    with pytest.raises(ValueError, match=re.escape(str(in_memory.value))):
+        with_warnings(model.score, da.from_array(X, chunks=100), da.from_array(y, chunks=70))
 
 
 def test_wide_sparse_blocks():
