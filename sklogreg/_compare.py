@@ -1,21 +1,26 @@
 """`compare_with_sklearn`."""
 
+import copy
+import math
 import time
 import warnings
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
+import scipy.sparse as sp
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 
 from sklogreg._compat import default_solver, penalty_parameters
 from sklogreg._cv import GDLogisticRegressionCV
 from sklogreg._estimator import GDLogisticRegression
-from sklogreg._inputs.features import refuse_dask
+from sklogreg._inputs.features import as_matrix, refuse_dask
+from sklogreg._inputs.labels import Classes
 from sklogreg._inputs.training import training_rows
-from sklogreg._models import take_apart
+from sklogreg._models import Parts, take_apart
 from sklogreg._objective import Objective
+from sklogreg._solvers.newton import PROMISED_GAP
 from sklogreg._table import Table, Tabular
 from sklogreg._types import Data
 
@@ -86,11 +91,39 @@ def _fit(model: Any, X: Data, y: Data) -> tuple[float, list[warnings.WarningMess
         return time.perf_counter() - started, caught
 
 
+def _same_settings(classifier: Any) -> Any:
+    """An unfitted classifier that will shuffle as this one did, even if it was given no seed."""
+    if isinstance(classifier, GDLogisticRegressionCV):
+        return classifier.chosen_model()
+    seed = getattr(classifier, "_stream", {}).get("seed")
+    return clone(classifier).set_params(random_state=classifier.random_state if seed is None else seed)
+
+
+def _objective(model: Any, X: Data, y: Data) -> tuple[Objective, Classes]:
+    rows, classes = training_rows(clone(model), X, y, None)
+    return Objective.of(rows, fit_intercept=False, sampled=False).penalised(model.reg_lambda, model.l1_ratio), classes
+
+
+def _training_features(parts: Parts, X: Data, y: Data) -> Data | None:
+    """What the fitted steps make of X, if the classifier's J shows that it was fitted on just that."""
+    if not isinstance(parts.classifier, GDLogisticRegression) or not hasattr(parts.classifier, "loss_"):
+        return None
+    try:
+        features = parts.features(X)
+        objective, classes = _objective(parts.classifier, features, y)
+        theta = classes.fitted_part(parts.classifier._theta(objective.rows.n_features))
+    except (ValueError, IndexError):  # These are other columns or other classes.
+        return None
+    same = theta.shape == objective.shape and math.isclose(objective.value(theta), parts.classifier.loss_)
+    return features if same else None
+
+
 def compare_with_sklearn(model: Any, X: Data, y: Data) -> Comparison:
     """Fit a clone of the model, and the equivalent ``LogisticRegression``, on the same features.
 
     scikit-learn gets the same objective and otherwise its defaults. Before 1.10, its default solver cannot take an
-    L1 penalty, so that goes to "saga". Each side's warnings go into the result.
+    L1 penalty, so that goes to "saga". Each side's warnings go into the result. A fitted model that is given its
+    own training rows is reported as it is, even if it had no seed.
 
     Parameters
     ----------
@@ -117,10 +150,14 @@ def compare_with_sklearn(model: Any, X: Data, y: Data) -> Comparison:
     from sklearn.linear_model import LogisticRegression
 
     refuse_dask(X, "compare_with_sklearn", "Compare on a sample that fits in memory.")
-    transformers, ours = take_apart(model, fitted=False)
-    for transformer in transformers:
-        X = clone(transformer).fit_transform(X, y)
-    ours = ours.chosen_model() if isinstance(ours, GDLogisticRegressionCV) else clone(ours)
+    parts = take_apart(model, fitted=False)
+    ours = _same_settings(parts.classifier)
+    features = _training_features(parts, X, y)
+    given = None if features is None else copy.deepcopy(parts.classifier)
+    X, y = parts.refitted_features(X, y) if features is None else (features, y)
+    if sp.issparse(matrix := as_matrix(X, for_fitting=True)):
+        # This constructor narrows the indices to 32 bits where it can, and scikit-learn's L1 solvers take no others.
+        X = sp.csr_matrix((matrix.data, matrix.indices, matrix.indptr), shape=matrix.shape)
     # One iteration first, so that the time leaves out loading or compiling the kernels.
     _fit(GDLogisticRegression(**ours.get_params() | {"max_iter": 1, "verbose": 0}), X, y)
     theirs = LogisticRegression(
@@ -130,12 +167,14 @@ def compare_with_sklearn(model: Any, X: Data, y: Data) -> Comparison:
         class_weight=ours.class_weight,
         random_state=0,
     )
-    rows, classes = training_rows(clone(ours), X, y, None)
-    objective = Objective.of(rows, fit_intercept=False, sampled=False).penalised(ours.reg_lambda, ours.l1_ratio)
+    objective, classes = _objective(ours, X, y)
 
+    fits = [(side, *_fit(side, X, y)) for side in (ours, theirs)]
+    # A new fit gives a warm time and the warnings. But it cannot repeat a run that began from other coefficients.
+    if given is not None and not math.isclose(ours.loss_, given.loss_, rel_tol=PROMISED_GAP):
+        ours, fits[0] = given, (given, given.fit_time_, [])
     sides, thetas = [], []
-    for side in (ours, theirs):
-        seconds, caught = _fit(side, X, y)
+    for side, seconds, caught in fits:
         thetas.append(classes.fitted_part(np.vstack([side.coef_.T, side.intercept_], dtype=np.float64)))
         converged = getattr(side, "converged_", not any(issubclass(w.category, ConvergenceWarning) for w in caught))
         texts = tuple(str(w.message).splitlines()[0].rstrip(":") for w in caught)

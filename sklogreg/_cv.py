@@ -1,6 +1,5 @@
 """`GDLogisticRegressionCV`."""
 
-import inspect
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, Literal, Self
 
@@ -11,16 +10,16 @@ from sklearn.utils.metadata_routing import UNUSED, MetadataRouter, MethodMapping
 from sklearn.utils.validation import check_is_fitted
 
 from sklogreg._estimator import GDLogisticRegression
+from sklogreg._folds import Dataset, Fold, Scoring, fit_fold, takes_weights
 from sklogreg._inputs.features import check_features, refuse_dask
-from sklogreg._inputs.labels import check_lengths, check_weights, number_labels
+from sklogreg._inputs.labels import check_lengths, check_weights, number_among, number_labels
 from sklogreg._inputs.training import memory_rows
 from sklogreg._linear import LinearClassifier, all_or_nothing
 from sklogreg._objective import Objective
 from sklogreg._parameters import CLASSIFIER, NON_NEGATIVE, NONE, Allowed, check_parameters, integer, number, sequence
-from sklogreg._rows.source import select_rows
 from sklogreg._rows.threads import single_threaded_blas
-from sklogreg._solvers.path import lambda_grid, walk
-from sklogreg._types import Array, Data, Floats, Integers, Matrix
+from sklogreg._solvers.path import lambda_grid
+from sklogreg._types import Array, Data, Floats
 from sklogreg._warnings import warn
 
 _SHARED = ("l1_ratio", "fit_intercept", "class_weight", "tol", "max_iter")
@@ -35,6 +34,11 @@ _PARAMETERS = {name: CLASSIFIER[name] for name in _SHARED} | {
     ),
     "scoring": NONE | Allowed("a scorer or its name", lambda scoring: isinstance(scoring, str) or callable(scoring)),
     "n_jobs": NONE | number("an integer other than 0", lambda value: value != 0 and value % 1 == 0),
+}
+_REMEDIES = {
+    "max_iter": "Raise max_iter.",
+    "separation": "Their classes are separated, so leave 0 out of reg_lambdas.",
+    "stalled": "Rounding hides any further progress there, so use larger reg_lambdas.",
 }
 
 
@@ -51,9 +55,12 @@ class GDLogisticRegressionCV(LinearClassifier):
     l1_ratio : float, default=0.0
         The L1 share of the penalty, from 0 to 1.
     cv : int, splitter, iterable of splits or None, default=None
-        The folds. The default is 5 stratified ones, or fewer if no class has 5 rows.
-    scoring : str, callable or None, default="neg_log_loss"
-        Any scikit-learn scorer. None is accuracy.
+        The folds. The default is 5 stratified ones, or fewer if no class has 5 rows. A fold that cannot rank the
+        values of λ is left out: one that trains on a single class, has no weight in its test rows, or scores NaN
+        for every λ.
+    scoring : str, callable or None, default="auto"
+        Any scikit-learn scorer, which both chooses λ and gives `score`. None is accuracy. "auto" chooses by
+        "neg_log_loss", and leaves `score` as the accuracy.
     n_jobs : int or None, default=None
         How many folds to fit at once. Large fits use every core in any case.
     fit_intercept : bool, default=True
@@ -72,7 +79,7 @@ class GDLogisticRegressionCV(LinearClassifier):
     reg_lambdas_ : ndarray of shape (n_lambdas,)
         The values tried, from strongest to weakest.
     scores_ : ndarray of shape (n_folds, n_lambdas)
-        The score on each fold's test rows.
+        The score on each fold's test rows. Here and below, folds that were left out have no entry.
     coefs_paths_ : ndarray of shape (n_folds, n_lambdas, 1 or n_classes, n_features)
         The coefficients of each fit.
     intercepts_paths_ : ndarray of shape (n_folds, n_lambdas, 1 or n_classes)
@@ -99,7 +106,7 @@ class GDLogisticRegressionCV(LinearClassifier):
         reg_lambdas: int | Sequence[float] | Floats = 10,
         l1_ratio: float = 0.0,
         cv: Any = None,
-        scoring: Any = "neg_log_loss",
+        scoring: Any = "auto",
         n_jobs: int | None = None,
         fit_intercept: bool = True,
         class_weight: Mapping[Any, float] | Literal["balanced"] | None = None,
@@ -135,9 +142,6 @@ class GDLogisticRegressionCV(LinearClassifier):
         GDLogisticRegressionCV
             This estimator.
         """
-        from sklearn.model_selection import check_cv
-        from sklearn.utils.parallel import Parallel, delayed
-
         check_parameters(self, _PARAMETERS)
         refuse_dask(X, "GDLogisticRegressionCV", "Choose λ on a sample in memory, then fit GDLogisticRegression.")
         with all_or_nothing(self):
@@ -145,7 +149,6 @@ class GDLogisticRegressionCV(LinearClassifier):
             labels, codes = number_labels(y)
             check_lengths(matrix.shape[0], len(codes))
             weight = check_weights(sample_weight, len(codes))
-            scorer, weighs = self._scorer(sample_weight)
             rows, _ = memory_rows(matrix, labels, codes, weight, self.class_weight)
             names = getattr(self, "feature_names_in_", None)
             whole = Objective.of(rows, fit_intercept=self.fit_intercept, sampled=False, names=names)
@@ -154,14 +157,9 @@ class GDLogisticRegressionCV(LinearClassifier):
             else:
                 self.reg_lambdas_ = lambda_grid(whole, float(self.l1_ratio), int(self.reg_lambdas))  # type: ignore[arg-type]
 
-            cv = int(np.clip(np.bincount(codes).max(), 2, 5)) if self.cv is None else self.cv
-            splits = check_cv(cv, codes, classifier=True).split(X, codes, groups=groups)
-            with single_threaded_blas():
-                folds = Parallel(self.n_jobs, prefer="threads")(
-                    delayed(self._walk_fold)(matrix, labels, codes, weight, split, scorer, weighs) for split in splits
-                )
-            self.coefs_paths_, self.intercepts_paths_, self.scores_, reached = map(np.array, zip(*folds, strict=True))
-            best = self._choose(reached)
+            folds = self._fit_folds(Dataset(X, y, matrix, labels, codes, weight), sample_weight, groups)
+            self.coefs_paths_, self.intercepts_paths_, self.scores_, reasons = map(np.array, zip(*folds, strict=True))
+            best = self._choose(reasons)
 
             refit = self.chosen_model().fit(
                 X, y, sample_weight, self.coefs_paths_[:, best].mean(axis=0),
@@ -175,7 +173,37 @@ class GDLogisticRegressionCV(LinearClassifier):
         """Make an unfitted `GDLogisticRegression` with the chosen λ and this estimator's other settings."""
         if not hasattr(self, "reg_lambda_"):
             check_is_fitted(self)
-        return GDLogisticRegression(reg_lambda=self.reg_lambda_, **{name: getattr(self, name) for name in _SHARED})
+        return GDLogisticRegression(reg_lambda=self.reg_lambda_, **self._settings())
+
+    def score(self, X: Data, y: Data, sample_weight: Data = None) -> float:
+        """Compute the score that ``scoring`` names, or the accuracy if that is "auto".
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            The rows. For accuracy, they may be a Dask collection.
+        y : array-like of shape (n_samples,)
+            Their true labels.
+        sample_weight : array-like of shape (n_samples,), optional
+            How much each row counts.
+
+        Returns
+        -------
+        float
+            The score. Higher is better.
+        """
+        if self.scoring in ("auto", "accuracy", None):
+            return super().score(X, y, sample_weight)
+        refuse_dask(X, f"scoring={self.scoring!r}", "Score a sample in memory, or compute the predictions first.")
+        # The scorer gets a plain classifier, as it did in the folds, so that it can call ``score`` in its turn.
+        model = self.chosen_model()
+        model.__dict__.update({name: value for name, value in vars(self).items() if name.endswith("_")})
+        model.__dict__.pop("feature_names_in_", None)  # `Scoring` puts them back if the scorer gets X as it was passed.
+        matrix, classes = check_features(self, X, reset=False), np.asarray(self.classes_)
+        codes = number_among(y, classes)
+        check_lengths(matrix.shape[0], len(codes))
+        data = Dataset(X, y, matrix, classes, codes, check_weights(sample_weight, len(codes)))
+        return Scoring(self, data, sample_weight is not None).scores([model], np.arange(len(codes)))[0]
 
     def get_metadata_routing(self) -> MetadataRouter:
         """Say that groups go to the splitter, and weights to the fits and to a scorer that asks for them."""
@@ -185,56 +213,55 @@ class GDLogisticRegressionCV(LinearClassifier):
             router.add(scorer=self.scoring, method_mapping=MethodMapping().add(caller="fit", callee="score"))
         return router
 
-    def _scorer(self, sample_weight: Data) -> tuple[Any, bool]:
-        """The scorer, and whether it gets the weights."""
-        from sklearn.metrics import get_scorer
+    def __getstate__(self) -> dict[str, Any]:
+        return {**super().__getstate__(), "_format": 2}
 
-        if self.scoring == "neg_log_loss":
-            return _neg_log_loss, sample_weight is not None
-        scorer = get_scorer(self.scoring or "accuracy")
-        if sample_weight is None:
-            return scorer, False
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        state = dict(state)
+        # In format 1, "neg_log_loss" was the default, and meant what "auto" does now.
+        if state.pop("_format", 1) == 1 and state["scoring"] == "neg_log_loss":
+            state["scoring"] = "auto"
+        super().__setstate__(state)
+
+    def _settings(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in _SHARED}
+
+    def _scores_are_weighted(self, sample_weight: Data) -> bool:
+        if sample_weight is None or not callable(self.scoring):
+            return sample_weight is not None
         if get_config()["enable_metadata_routing"] and hasattr(self.scoring, "get_metadata_routing"):
-            return scorer, "sample_weight" in process_routing(self, "fit", sample_weight=sample_weight).scorer.score
-        return scorer, "sample_weight" in inspect.signature(scorer).parameters
+            return "sample_weight" in process_routing(self, "fit", sample_weight=sample_weight).scorer.score
+        return takes_weights(self.scoring)
 
-    def _walk_fold(
-        self, X: Matrix, labels: Array, codes: Integers, weight: Floats, split: tuple[Array, Array], scorer: Any,
-        weighs: bool,
-    ) -> tuple[Floats, Floats, list[float], list[bool]]:  # fmt: skip
-        train, test = (np.flatnonzero(part) if np.asarray(part).dtype == bool else np.asarray(part) for part in split)
-        train_weight = weight[train] if weight.size else weight
-        rows, classes = memory_rows(select_rows(X, train), labels, codes[train], train_weight, self.class_weight)
-        gap = None if isinstance(self.tol, str) else float(self.tol)
-        with np.errstate(all="ignore"):
-            objective = Objective.of(rows, fit_intercept=self.fit_intercept, compress=True)
-            path = list(walk(objective, self.reg_lambdas_, float(self.l1_ratio), gap, self.max_iter))
-        coefs, intercepts = classes.from_theta(np.array([theta for theta, _ in path]))
+    def _fit_folds(self, data: Dataset, sample_weight: Data, groups: Data) -> list[Fold]:
+        """The results of the folds that can rank the values of λ."""
+        from sklearn.model_selection import check_cv
+        from sklearn.utils.parallel import Parallel, delayed
 
-        model, scores = GDLogisticRegression(), []
-        model.classes_, model.n_features_in_ = labels, X.shape[1]
-        X_test, y_test = select_rows(X, test), codes[test] if scorer is _neg_log_loss else labels[codes[test]]
-        options = {"sample_weight": weight[test]} if weighs else {}
-        for model.coef_, model.intercept_ in zip(coefs, intercepts, strict=True):
-            scores.append(scorer(model, X_test, y_test, **options))
-        return coefs, intercepts, scores, [reached for _, reached in path]
+        cv = int(np.clip(np.bincount(data.codes).max(), 2, 5)) if self.cv is None else self.cv
+        splits = check_cv(cv, data.codes, classifier=True).split(data.X, data.codes, groups=groups)
+        scoring = Scoring(self, data, self._scores_are_weighted(sample_weight))
+        with single_threaded_blas():
+            results = Parallel(self.n_jobs, prefer="threads")(
+                delayed(fit_fold)(split, scoring, self.reg_lambdas_, self._settings()) for split in splits
+            )
+        if not results:
+            raise ValueError("cv gave no splits. A generator is used up by one fit, so pass a list of splits instead.")
+        if folds := [result for result in results if isinstance(result, Fold)]:
+            return folds
+        raise ValueError(f"No fold of cv can be used. Fold 0 is left out because {results[0]}.")
 
-    def _choose(self, reached: Array) -> int:
+    def _choose(self, stop_reasons: Array) -> int:
         """Set ``reg_lambda_``, warn of what makes it doubtful, and return its place in the grid."""
         means = self.scores_.mean(axis=0)
         if np.isnan(means).all():
-            raise ValueError("Every λ scored NaN on some fold. Does each fold's test part hold every class?")
+            raise ValueError("Every λ scored NaN on some fold, so none can be chosen. Check the scorer.")
         best = int(np.nanargmax(means))
         self.reg_lambda_ = float(self.reg_lambdas_[best])
-        if not reached.all():
-            warn(
-                self,
-                "unfinished folds",
-                f"Some folds did not reach a minimum at reg_lambda={self.reg_lambdas_[~reached.all(axis=0)].tolist()}. "
-                "Raise max_iter, or leave out 0 if the classes are separated.",
-                ConvergenceWarning,
-                stacklevel=3,
-            )
+        for reason, remedy in _REMEDIES.items():
+            if values := self.reg_lambdas_[(stop_reasons == reason).any(axis=0)].tolist():
+                text = f"Some folds did not reach a minimum at reg_lambda={values}. {remedy}"
+                warn(self, f"folds ended by {reason}", text, ConvergenceWarning, stacklevel=3)
         if len(means) > 1 and best in (0, len(means) - 1) and self.reg_lambda_ > 0:
             warn(
                 self,
@@ -245,13 +272,3 @@ class GDLogisticRegressionCV(LinearClassifier):
                 stacklevel=3,
             )
         return best
-
-
-def _neg_log_loss(
-    model: GDLogisticRegression, X: Matrix, codes: Integers, sample_weight: Floats | None = None
-) -> float:
-    """scikit-learn's score of this name, whose checks would take longer than the fits. It clips as that does."""
-    logs = np.take_along_axis(model.predict_log_proba(X), codes[:, None], axis=1)[:, 0]
-    return float(
-        np.average(np.maximum(logs, np.log(np.finfo(logs.dtype).eps), dtype=np.float64), weights=sample_weight)
-    )

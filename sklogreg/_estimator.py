@@ -19,7 +19,7 @@ from sklogreg._parameters import CLASSIFIER, check_parameters
 from sklogreg._rows.block import width_for
 from sklogreg._rows.source import MemoryRows, Rows
 from sklogreg._rows.threads import single_threaded_blas
-from sklogreg._solvers.driver import Watcher
+from sklogreg._solvers.driver import History, Watcher
 from sklogreg._solvers.job import Job
 from sklogreg._solvers.solve import Run, solve
 from sklogreg._types import Data, Floats
@@ -104,7 +104,8 @@ class GDLogisticRegression(CallbackSupportMixin, LinearClassifier):
         "optimum", "gap", "cost", "grad" or "validation", which count as convergence; or "iter", "max_iter",
         "stalled", "diverged", "separation", "callback" or "partial_fit".
     solver_ : str
-        "quasi-newton", "proximal-newton", "svrg", "batch", "mini-batch", "stochastic" or "online-newton".
+        "quasi-newton", "newton-cg" or "proximal-newton" for the default method; or "svrg", "batch", "mini-batch",
+        "stochastic" or "online-newton".
     fit_time_ : float
         The seconds spent in `fit` and in any `partial_fit` since.
     coef_path_, intercept_path_ : ndarray
@@ -219,7 +220,8 @@ class GDLogisticRegression(CallbackSupportMixin, LinearClassifier):
             start = self._start(classes, old_names, coef_init, intercept_init)
 
             shuffles = self.shuffle and self.batch_size is not None
-            rng = np.random.default_rng(self._seed()) if shuffles or self.stop == "validation" else None
+            seed = self._seed() if shuffles or self.stop == "validation" else None
+            rng = None if seed is None else np.random.default_rng(seed)
             held_out = None
             if self.stop == "validation":
                 assert isinstance(rows, MemoryRows)
@@ -245,8 +247,7 @@ class GDLogisticRegression(CallbackSupportMixin, LinearClassifier):
             run = solve(job, objective, start, rng, held_out=held_out, watchers=watchers, names=names)
             self.__dict__.update(attributes(run.history.last.theta))
             self._store(run, classes)
-            self.solver_ = job.name(objective.l1)
-            self._stream = _streaming.after_fit(objective, run, classes)
+            self._stream = _streaming.after_fit(objective, run, classes, seed)
             self.fit_time_ = time.perf_counter() - started
             if context:
                 callbacks.finish(run.history)
@@ -334,11 +335,14 @@ class GDLogisticRegression(CallbackSupportMixin, LinearClassifier):
             theta[-1] = _checked_start("intercept_init", intercept_init, (width,))
         return classes.fitted_part(theta)
 
-    def _store(self, run: Run, classes: Classes) -> None:
-        history = run.history
+    def _store_history(self, history: History) -> None:
         self.n_iter_ = np.array([history.n_iter], dtype=np.int32)
         self.loss_curve_, self.loss_ = np.array(history.losses), float(history.last.loss)
         self.converged_, self.stop_reason_ = bool(history.converged), history.verdict.reason
+
+    def _store(self, run: Run, classes: Classes) -> None:
+        history, self.solver_ = run.history, run.solver
+        self._store_history(history)
         for stale in ("coef_path_", "intercept_path_"):
             self.__dict__.pop(stale, None)
         if history.path is not None:

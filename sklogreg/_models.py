@@ -3,10 +3,17 @@
 from typing import Any, NamedTuple
 
 import numpy as np
+from sklearn.base import clone
+from sklearn.pipeline import make_pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from sklogreg._linear import LinearClassifier
 from sklogreg._types import Array, Data
+
+
+def resamples(step: Any) -> bool:
+    """Whether this is a step such as imbalanced-learn's, which changes the rows in a fit and is skipped otherwise."""
+    return hasattr(step, "fit_resample")
 
 
 class Parts(NamedTuple):
@@ -16,10 +23,21 @@ class Parts(NamedTuple):
     classifier: Any
 
     def features(self, X: Data) -> Data:
-        """X as the classifier sees it."""
+        """X as the classifier sees it when it predicts."""
         for transformer in self.transformers:
-            X = transformer.transform(X)
+            X = X if resamples(transformer) else transformer.transform(X)
         return X
+
+    def refitted_features(self, X: Data, y: Data) -> tuple[Data, Data]:
+        """X and y as a new fit of the same steps would hand them to the classifier."""
+        for step in map(clone, self.transformers):
+            X, y = step.fit_resample(X, y) if resamples(step) else (make_pipeline(step).fit_transform(X, y), y)
+        return X, y
+
+    def every_step(self) -> list[Any]:
+        """The transformers, and the parameters nested in them, among which are the steps of any composite one."""
+        composites = [step for step in self.transformers if hasattr(step, "get_params")]
+        return self.transformers + [value for step in composites for value in step.get_params(deep=True).values()]
 
     def feature_names(self, X: Data) -> Array:
         """The names of the classifier's columns. After a step that names none, they are numbered."""
@@ -29,9 +47,14 @@ class Parts(NamedTuple):
         names = getattr(first, "feature_names_in_", getattr(X, "columns", None))
         names = None if names is None else [str(name) for name in names]
         for transformer in self.transformers:
-            names = transformer.get_feature_names_out(names) if hasattr(transformer, "get_feature_names_out") else None
+            try:
+                names = names if resamples(transformer) else transformer.get_feature_names_out(names)
+            except (AttributeError, ValueError):  # A composite step has the method even if one of its parts does not.
+                names = None
         count = self.classifier.coef_.shape[1]
-        return np.array([f"x{j}" for j in range(count)] if names is None else names, dtype=object)
+        return np.array(
+            [f"x{j}" for j in range(count)] if names is None or len(names) != count else names, dtype=object
+        )
 
     @property
     def reg_lambda(self) -> float:

@@ -4,7 +4,7 @@ The state is the dictionary ``estimator._stream``. It is replaced and never chan
 
 - ``weight``, ``rows``: the total weight and the number of weighted rows seen;
 - ``pace``: the schedule's counters, for a numeric rate;
-- ``seed``: for shuffling, once that has been needed;
+- ``seed``: for shuffling and the validation split, once it has been needed;
 - ``memory``: the model of the past rows that `sklogreg._solvers.stream` describes.
 """
 
@@ -44,7 +44,7 @@ def _counters(pace: Pace) -> dict[str, Any]:
     return {name: getattr(pace, name) for name in ("updates", "cuts", "lowest", "stale")}
 
 
-def after_fit(objective: Objective, run: Run, classes: Classes) -> dict[str, Any]:
+def after_fit(objective: Objective, run: Run, classes: Classes, seed: int | None) -> dict[str, Any]:
     """The state from which a stream continues a fit."""
     # A fit that left out a class has no curvature for it, so the stream gets only the diagonal.
     curvature = run.curvature if classes.fitted.all() else None
@@ -52,6 +52,7 @@ def after_fit(objective: Objective, run: Run, classes: Classes) -> dict[str, Any
         "weight": objective.total_weight,
         "rows": objective.rows.n_present,
         "pace": _counters(run.pace),
+        "seed": seed,
         "memory": stream.after_fit(objective, run.history.last.loss, curvature),
     }
 
@@ -171,5 +172,5 @@ def take_chunk(model: Any, X: Data, y: Data, classes: Data, sample_weight: Data,
     model.n_iter_ = getattr(model, "n_iter_", np.zeros(1, np.int32)) + 1
     model.loss_curve_, model.loss_ = _appended(getattr(model, "loss_curve_", None), before), before
     model.converged_, model.stop_reason_ = False, "partial_fit"
-    model.solver_ = job.name(l1) if job.alpha else "online-newton"
+    model.solver_ = job.descent_name if job.alpha else "online-newton"
     model.fit_time_ = getattr(model, "fit_time_", 0.0) + time.perf_counter() - started

@@ -8,12 +8,12 @@ import numpy as np
 from scipy.special import ndtr, ndtri
 from sklearn.preprocessing import StandardScaler
 
-from sklogreg._inference import InvalidInference, covariance
+from sklogreg._inference import InvalidInference, estimate
 from sklogreg._inputs.features import check_features, refuse_dask
 from sklogreg._inputs.labels import check_lengths, check_weights, number_among
 from sklogreg._models import take_apart
 from sklogreg._objective import Objective
-from sklogreg._parameters import FRACTION
+from sklogreg._parameters import BOOLEAN, FRACTION
 from sklogreg._rows.source import gathered
 from sklogreg._rows.threads import single_threaded_blas
 from sklogreg._table import Table, Tabular
@@ -85,21 +85,15 @@ class Summary(Tabular):
         return Table([["", *columns], *rows], self.notes)
 
 
-def _standardises(step: Any) -> bool:
-    if hasattr(step, "steps"):
-        return any(_standardises(inner) for _, inner in step.steps)
-    if hasattr(step, "transformers_"):
-        return any(_standardises(inner) for _, inner, _ in step.transformers_)
-    return isinstance(step, StandardScaler) and bool(step.with_std)
-
-
 def summarize(
     model: Any, X: Data, y: Data, sample_weight: Data = None, level: float = 0.95, robust: bool = False
 ) -> Summary:
     """Report a fit's coefficients, with their standard errors, tests and odds ratios.
 
-    Inference needs the maximum-likelihood fit. For one that is penalised, unconverged, separated or class-weighted,
-    or that has collinear columns, the result holds only coefficients and odds ratios, and says why.
+    Inference needs the maximum-likelihood fit. The table takes the model's last digits to that maximum, so its
+    coefficients can differ slightly from ``coef_``. For a fit that is penalised, unconverged, separated,
+    class-weighted or resampled, or whose columns are collinear or made from y, the result holds only coefficients
+    and odds ratios, and says why.
 
     Parameters
     ----------
@@ -130,6 +124,7 @@ def summarize(
     (['intercept', 'mean radius', 'mean texture'], array([1.774, 0.101, 0.037]))
     """
     FRACTION.check("level", level, "summarize")
+    BOOLEAN.check("robust", robust, "summarize")
     refuse_dask(X, "summarize", "Fit and summarize a sample that fits in memory.")
     parts = take_apart(model)
     classifier, classes = parts.classifier, np.asarray(parts.classifier.classes_)
@@ -137,30 +132,27 @@ def summarize(
     codes = number_among(y, classes)
     check_lengths(features.shape[0], len(codes))
     rows = gathered(features, codes, check_weights(sample_weight, len(codes)), len(classes))
-    theta = classifier._theta()
+    theta = classifier._theta(rows.n_features)
     all_names = np.append(parts.feature_names(X), "intercept")
+    notes = [f"Odds are of {classes[1] if len(classes) == 2 else 'each class'} against {classes[0]}."]
+    if any(isinstance(step, StandardScaler) and step.with_std for step in parts.every_step()):
+        notes.append("After StandardScaler, odds ratios are per standard deviation of the scaled columns.")
 
     with single_threaded_blas(), np.errstate(all="ignore"):
         objective = Objective.of(rows, fit_intercept=classifier.fit_intercept, sampled=False, names=all_names)
-        shown = (
-            np.concatenate([objective.unknowns[-1:], objective.columns])
-            if classifier.fit_intercept
-            else objective.columns
-        )
+        try:
+            theta, matrix, log_likelihood = estimate(parts, objective, theta, all_names, robust)
+        except InvalidInference as cause:
+            theta, matrix = objective.uncentre(objective.centre(theta)), None
+            notes.append(f"No standard errors: {cause}")
+        shown = np.roll(objective.unknowns, 1) if classifier.fit_intercept else objective.columns
         # Each row of `contrast` is one class against the first.
         contrast = np.ones((1, 1)) if len(classes) == 2 else np.eye(len(classes))[1:] - np.eye(len(classes))[0]
         shape = (len(shown),) if len(classes) == 2 else (len(classes) - 1, len(shown))
-        coef = (contrast @ objective.uncentre(objective.centre(theta))[shown].T).reshape(shape)
-        notes = [f"Odds are of {classes[1] if len(classes) == 2 else 'each class'} against {classes[0]}."]
-        if any(map(_standardises, parts.transformers)):
-            notes.append("After StandardScaler, odds ratios are per standard deviation of the scaled columns.")
+        coef = (contrast @ theta[shown].T).reshape(shape)
         common = all_names[shown].tolist(), classes, coef, np.exp(coef), level
-        try:
-            if not rows.class_totals.all():
-                raise InvalidInference("a class has no weight in these rows. Refit without it.")
-            matrix, log_likelihood = covariance(classifier, parts.reg_lambda, objective, theta, robust)
-        except InvalidInference as cause:
-            return Summary(*common, (*notes, f"No standard errors: {cause}"))
+    if matrix is None:
+        return Summary(*common, tuple(notes))
 
     blocks = matrix.reshape(*theta.shape, *theta.shape)[shown, :, shown]
     std_err = np.sqrt(np.vecdot(contrast @ blocks, contrast).T).reshape(shape)

@@ -4,6 +4,7 @@ Each function draws on ``ax``, or on a new figure, and returns the Axes. A model
 a fitted search. Names are drawn as plain text, never as mathematics.
 """
 
+import contextlib
 import itertools
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
@@ -54,6 +55,15 @@ def _axes(ax: "Axes | None", **options: Any) -> Any:
     return pyplot.figure(layout="constrained").add_subplot(**options)
 
 
+def _class_colours(n_classes: int) -> list[str]:
+    """A colour of its own for each class."""
+    from matplotlib import colormaps, colors
+
+    if n_classes <= len(_COLOURS):
+        return list(_COLOURS[:n_classes])
+    return [colors.to_hex(colormaps["turbo"](k / (n_classes - 1))) for k in range(n_classes)]
+
+
 def _line_style(index: int) -> dict[str, Any]:
     return {"color": _COLOURS[index % len(_COLOURS)], "linestyle": _DASHES[index % len(_DASHES)]}
 
@@ -92,23 +102,49 @@ def _emptiest_corner(points: Floats) -> str:
 
 def _scatter(ax: Any, X: Data, points: Floats, y: Data, classes: Array, codes: Integers) -> None:
     check_lengths(len(points), len(codes))
-    crowded, handles = len(points) > _CROWD, []
-    for k, (label, colour, marker) in enumerate(zip(classes, itertools.cycle(_COLOURS), itertools.cycle(_MARKERS))):
+    crowded, colours, handles = len(points) > _CROWD, _class_colours(len(classes)), []
+    for k, (label, colour, marker) in enumerate(zip(classes, colours, itertools.cycle(_MARKERS))):
         look = {"markersize": 2 if crowded else 6, "markeredgecolor": "0.15", "markeredgewidth": 0 if crowded else 0.5}
         handles += ax.plot(*points[codes == k].T, linestyle="", color=colour, marker=marker, label=str(label), **look)
     _name_axes(ax, X)
     _legend(ax, handles, title=getattr(y, "name", None), loc=_emptiest_corner(points), markerscale=1 + 2 * crowded)
 
 
-def _on_grid(model: Any, X: Data, points: Floats, size: int) -> tuple[Floats, Floats, Floats]:
-    """A grid over the data's range, and the model's scores on it: one layer, or one for each class."""
+def _limits(points: Floats) -> Floats:
+    """The lower and the upper limits of the two axes, with a margin around the data."""
     low, high = points.min(axis=0), points.max(axis=0)
     margin = np.where(high > low, 0.05 * (high - low), 0.5)
-    first, second = np.meshgrid(*np.linspace(low - margin, high + margin, size).T)
-    grid: Any = np.column_stack([first.ravel(), second.ravel()])
-    if hasattr(X, "columns"):
-        grid = type(X)(dict(zip(X.columns, grid.T, strict=True)))
-    return first, second, np.asarray(model.decision_function(grid)).reshape(size, size, -1)
+    return np.array([low - margin, high + margin])
+
+
+def _scores(model: Any, X: Data, ticks: Sequence[Floats]) -> Floats:
+    """The model's scores at every pair of ticks: one layer, or one for each class."""
+    columns = [values.ravel() for values in np.meshgrid(*ticks)]
+    grid = type(X)(dict(zip(X.columns, columns, strict=True))) if hasattr(X, "columns") else np.column_stack(columns)
+    with np.errstate(all="ignore"):  # The classifier refuses any NaN that a step makes.
+        return np.asarray(model.decision_function(grid)).reshape(len(ticks[1]), len(ticks[0]), -1)
+
+
+def _nearest(ticks: Floats, values: Floats) -> Floats:
+    distinct = np.unique(values)
+    return np.asarray(distinct[np.searchsorted((distinct[1:] + distinct[:-1]) / 2, ticks)])
+
+
+def _on_grid(model: Any, X: Data, points: Floats, size: int) -> tuple[Floats, Floats, Floats]:
+    """A grid over the data's range, and the model's scores on it.
+
+    A pipeline's steps may refuse the margin, as a logarithm does below zero, and the grid then goes without one. If
+    they refuse values between the data's too, as an encoder of categories does, each tick takes the nearest.
+    """
+    wide, tight = (
+        list(np.linspace(low, high, size).T) for low, high in (_limits(points), (points.min(axis=0), points.max(axis=0)))
+    )
+    for ticks in (wide, tight):
+        first, second = np.meshgrid(*ticks)
+        with contextlib.suppress(ValueError):
+            return first, second, _scores(model, X, ticks)
+    first, second = np.meshgrid(*wide)
+    return first, second, _scores(model, X, list(map(_nearest, wide, points.T)))
 
 
 def _title(ax: Any, model: Any) -> None:
@@ -181,14 +217,14 @@ def plot_decision_boundary(model: Any, X: Data, y: Data, *, shade: bool = False,
     if shade:
         from matplotlib.colors import to_rgba_array
 
-        image, chance = to_rgba_array(_COLOURS)[winner % len(_COLOURS)], 1 / len(classes)
+        image, chance = to_rgba_array(_class_colours(len(classes)))[winner], 1 / len(classes)
         image[..., 3] = 0.3 * (1 / np.exp(layers - top).sum(axis=0) - chance).clip(0) / (1 - chance)
         axes.imshow(image, extent=extent, origin="lower", aspect="auto", interpolation="bilinear")
     # A class's region ends where its lead over the best of the others is zero. The first class's is implied.
     for k in np.flatnonzero(np.bincount(winner.ravel()))[1:]:
         lead = layers[k] - np.delete(layers, k, axis=0).max(axis=0)
         axes.contour(first, second, lead, levels=[0.0], colors="black", linewidths=1.5)
-    axes.set(xlim=extent[:2], ylim=extent[2:])
+    axes.set(xlim=_limits(points)[:, 0], ylim=_limits(points)[:, 1])
     _scatter(axes, X, points, y, classes, codes)
     _title(axes, model)
     return axes
@@ -224,10 +260,10 @@ def plot_decision_surface(model: Any, X: Data, *, ax: "Axes | None" = None) -> "
         if scores.min() < 0 < scores.max():
             axes.contour(first, second, scores[..., 0], levels=[0.0], colors="black", linewidths=2, zorder=3)
     else:
-        handles = [
-            axes.plot_wireframe(first, second, scores[..., k], rcount=10, ccount=10, label=str(label), **_line_style(k))
-            for k, label in enumerate(classes)
-        ]
+        handles = []
+        for k, (label, colour) in enumerate(zip(classes, _class_colours(len(classes)), strict=True)):
+            style = _line_style(k) | {"color": colour, "label": str(label)}
+            handles.append(axes.plot_wireframe(first, second, scores[..., k], rcount=10, ccount=10, **style))
         _legend(axes, handles, loc="upper left")
     _name_axes(axes, X)
     axes.set_zlabel("score")

@@ -81,18 +81,19 @@ def test_names_pass_through_a_searched_pipeline_and_stay_text(base):
         ({"alpha": 0.5}, "not converged"),
         ({}, "collinear"),
         ({}, "separated"),
-        ({"stop": "cost"}, "separated|not converged"),
+        ({"stop": "cost"}, "separated"),
+        ({"stop": "validation", "random_state": 0}, "held some rows out"),
     ],
 )
 def test_invalid_inference_is_withheld(base, options, words):
     X, y = base
     if words == "collinear":
         X = np.column_stack([X, X[:, 0] - X[:, 1]])
-    elif words.startswith("separated"):
+    elif words == "separated":
         X = np.column_stack([X, y & (np.arange(300) < 9)])
     if words == "separated":
         with pytest.warns(ConvergenceWarning):
-            model = fitted(X, y)
+            model = fitted(X, y, **options)
     else:
         model = fitted(X, y, **options)
     summary = summarize(model, X, y)

@@ -92,7 +92,9 @@ def _target() -> tuple[Any, ...]:
 
 def _compile(function: Callable[..., Any], writes: tuple[str, ...], args: tuple[Any, ...]) -> Any:
     if config.DISABLE_JIT:
-        raise RuntimeError("sklogreg's kernels cannot run uncompiled. Unset the environment variable NUMBA_DISABLE_JIT.")
+        raise RuntimeError(
+            "sklogreg's kernels cannot run uncompiled. Unset the environment variable NUMBA_DISABLE_JIT."
+        )
     signature = tuple(
         numba.typeof(value) if name in writes else _read_only(numba.typeof(value))
         for name, value in zip(inspect.signature(function).parameters, args, strict=True)

@@ -53,12 +53,17 @@ def overflow(alpha: float, raw: Objective) -> str:
     )
 
 
-def _separation(columns: Sequence[int], names: Array | None) -> str:
+def by_columns(columns: Sequence[int], names: Array | None) -> str:
+    """The words that follow "separated" to name its cause, if that is known."""
     labels = ", ".join(column_label(column, names) for column in columns)
-    where = f" by column{'s' * (len(columns) > 1)} {labels}" if columns else ""
+    return f" by column{'s' * (len(columns) > 1)} {labels}" if columns else ""
+
+
+def _separation(columns: Sequence[int], names: Array | None) -> str:
     return (
-        f"Some classes are separated{where}. Under such separation J has no minimum, and the size of the "
-        "coefficients is arbitrary. Set reg_lambda above 0."
+        f"Some classes are separated{by_columns(columns, names)}. Under such separation J has no minimum, and the "
+        "size of the coefficients is arbitrary. Set reg_lambda above 0 to predict. For standard errors, drop the "
+        "columns responsible instead: summarize gives their names in a pipeline."
     )
 
 

@@ -39,6 +39,8 @@ class Curvature:
         self.model: Diagonal | Factor | None = None
         self.plan: costs.Plan | None = None
         self.level = costs.SAMPLE
+        #: The name of the Newton-type variant that ran last.
+        self.solver = "quasi-newton"
         #: Passes since the run began, since the level was raised, and since the model was made.
         self.spent = self.spent_on_level = self.age = 0
         #: Whether the last step took more than one try.

@@ -130,6 +130,9 @@ def drive(
         method.close()
     if keep_lowest:
         history.last = history.lowest
-    elif isinstance(rule, ValidationRule) and rule.best is not None:
+    elif isinstance(rule, ValidationRule) and rule.best is not None and rule.best is not history.last:
         history.last = rule.best
+        # What the method concluded is about its last iterate, and the held-out rows have chosen another.
+        if history.verdict.reason in ("optimum", "separation", "stalled"):
+            history.verdict = Verdict("validation")
     return history

@@ -42,9 +42,9 @@ class Job(NamedTuple):
     def updates_per_iteration(self, rows: Rows) -> int:
         return 1 if self.count_updates else self.batches_per_epoch(rows)
 
-    def name(self, l1: float) -> str:
-        if self.is_newton:
-            return "proximal-newton" if l1 else "quasi-newton"
+    @property
+    def descent_name(self) -> str:
+        """The ``solver_`` of a job that is not for the default method."""
         if self.alpha is None:
             return "svrg"
         return {None: "batch", 1: "stochastic"}.get(self.batch_size, "mini-batch")

@@ -8,6 +8,7 @@ import numpy as np
 from sklogreg._objective import Objective, Point
 from sklogreg._solvers import costs
 from sklogreg._solvers.curvature import Curvature
+from sklogreg._solvers.driver import History, drive
 from sklogreg._solvers.newton_cg import newton_cg
 from sklogreg._solvers.preconditioners import balance
 from sklogreg._solvers.protocol import EXHAUSTIVE, SAFETY, Accuracy, Iterate, Method, Steps, Verdict, report
@@ -51,10 +52,13 @@ def accuracy_for(objective: Objective, gap: float | None) -> Accuracy:
 
 def _variant(objective: Objective, point: Point, accuracy: Accuracy, curvature: Curvature) -> Steps:
     if objective.l1:
+        curvature.solver = "proximal-newton"
         return proximal_newton(objective, point, accuracy)
     size = math.prod(objective.shape)
     if size > costs.LARGEST_FACTOR and objective.rows.cost < _SWEEPS_COST * size:
+        curvature.solver = "newton-cg"
         return newton_cg(objective, point, accuracy)
+    curvature.solver = "quasi-newton"
     return quasi_newton(objective, point, accuracy, curvature)
 
 
@@ -74,7 +78,8 @@ def _on_wide_data(objective: Objective, point: Point, accuracy: Accuracy, curvat
         curvature.narrow, curvature.model = (RowSpace(objective), Curvature()), None
     space, inner = curvature.narrow
     narrow = space.objective(objective.l2)
-    found, verdict = minimise(narrow, narrow.evaluate(space.project(point.theta)), accuracy, inner)
+    history = minimise(narrow, narrow.evaluate(space.project(point.theta)), accuracy, inner)
+    found, verdict, curvature.solver = history.last, history.verdict, inner.solver
     lifted = objective.evaluate(space.lift(found.theta))
     # If rounding in the basis had mattered, the two values of J would differ.
     if verdict.reason == "optimum" and abs(lifted.loss - found.loss) <= SAFETY * accuracy.required * found.loss:
@@ -127,38 +132,39 @@ def starting_point(objective: Objective, theta: Floats) -> Point:
     return objective.evaluate(theta if objective.l1 else balance(theta))
 
 
-def newton(
-    objective: Objective, start: Floats, accuracy: Accuracy, curvature: Curvature, *, norms: bool = False
-) -> Method:
-    """Minimise J from ``start``. The first iteration replaces a start that is no better than zero."""
-
-    at_zero = math.log(objective.rows.n_classes)
-    point = starting_point(objective, start) if start.any() else None
-    yield Iterate(start, at_zero, math.inf) if point is None else report(objective, point, norms)
-    unreported = point is None or not point.loss < at_zero
-    if point is None or unreported:
-        point = first_guess(objective, curvature)
-    run = steps(objective, point, accuracy, curvature)
+def _reported(objective: Objective, run: Steps, norms: bool, unreported: Point | None = None) -> Method:
+    """A run's points as the driver takes them. If it has none, ``unreported`` takes their place."""
     while True:
         try:
             point = next(run)
         except StopIteration as end:
-            if unreported:
-                yield report(objective, point, norms)
+            if unreported is not None:
+                yield report(objective, unreported, norms)
             verdict: Verdict = end.value
             return verdict
-        unreported = False
+        unreported = None
         yield report(objective, point, norms)
+
+
+def newton(
+    objective: Objective, start: Floats, accuracy: Accuracy, curvature: Curvature, *, norms: bool = False
+) -> Method:
+    """Minimise J from ``start``. The first iteration replaces a start that is no better than zero."""
+    at_zero, guess = math.log(objective.rows.n_classes), None
+    point = starting_point(objective, start) if start.any() else None
+    yield Iterate(start, at_zero, math.inf) if point is None else report(objective, point, norms)
+    if point is None or not point.loss < at_zero:
+        point = guess = first_guess(objective, curvature)
+    return (yield from _reported(objective, steps(objective, point, accuracy, curvature), norms, guess))
 
 
 def minimise(
     objective: Objective, point: Point, accuracy: Accuracy, curvature: Curvature, max_iter: int = 1000
-) -> tuple[Point, Verdict]:
-    """Run to the end, for callers that want only the answer."""
-    run = steps(objective, point, accuracy, curvature)
-    try:
-        for _ in range(max_iter + 1):
-            point = next(run)
-    except StopIteration as end:
-        return point, end.value
-    return point, Verdict("max_iter")
+) -> History:
+    """Run from this point to the end, for callers that have no stop rule and no watchers."""
+
+    def method() -> Method:
+        yield report(objective, point, norms=False)
+        return (yield from _reported(objective, steps(objective, point, accuracy, curvature), norms=False))
+
+    return drive(method(), None, max_iter, judges_itself=True, keep_lowest=False, keep_path=False)

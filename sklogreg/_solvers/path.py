@@ -1,11 +1,14 @@
 """A path of penalties, from strong to weak, each fit starting from the last."""
 
+import time
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
 from sklogreg._objective import Objective
 from sklogreg._solvers.curvature import Curvature
+from sklogreg._solvers.driver import History
 from sklogreg._solvers.newton import accuracy_for, first_guess, intercepts_only, minimise
 from sklogreg._types import Floats
 
@@ -28,14 +31,22 @@ def lambda_grid(objective: Objective, l1_ratio: float, count: int) -> Floats:
     return np.geomspace(strongest, min(weakest, strongest / 100), count)
 
 
-def walk(
-    objective: Objective, reg_lambdas: Floats, l1_ratio: float, gap: float | None, max_iter: int
-) -> Iterator[tuple[Floats, bool]]:
-    """For each λ, θ for the columns as given and whether it reached the minimum."""
+class Fit(NamedTuple):
+    """The fit at one λ. ``theta`` is for the columns as given."""
+
+    reg_lambda: float
+    theta: Floats
+    history: History
+    solver: str
+    seconds: float
+
+
+def walk(objective: Objective, reg_lambdas: Floats, l1_ratio: float, gap: float | None, max_iter: int) -> Iterator[Fit]:
+    """Fit each λ in turn."""
     curvature, point, previous = Curvature(), None, objective
     for reg_lambda in reg_lambdas.tolist():
-        current = objective.penalised(reg_lambda, l1_ratio)
+        started, current = time.perf_counter(), objective.penalised(reg_lambda, l1_ratio)
         point = first_guess(current, curvature) if point is None else current.adopt(point, previous)
-        point, verdict = minimise(current, point, accuracy_for(current, gap), curvature, max_iter)
-        previous = current
-        yield current.uncentre(point.theta), verdict.reason == "optimum"
+        history = minimise(current, point, accuracy_for(current, gap), curvature, max_iter)
+        point, previous, theta = history.last.point, current, current.uncentre(history.last.theta)
+        yield Fit(reg_lambda, theta, history, curvature.solver, time.perf_counter() - started)

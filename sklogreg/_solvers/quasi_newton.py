@@ -187,4 +187,7 @@ def _iterate(
 def quasi_newton(objective: Objective, point: Point, accuracy: Accuracy, curvature: Curvature) -> Steps:
     """Yield each new point until the gap is small enough."""
     verdict, point = yield from _iterate(objective, point, accuracy, curvature)
-    return verdict or (yield from newton_cg(objective, point, accuracy))
+    if verdict:
+        return verdict
+    curvature.solver = "newton-cg"
+    return (yield from newton_cg(objective, point, accuracy))

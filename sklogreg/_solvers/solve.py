@@ -25,6 +25,7 @@ class Run(NamedTuple):
     frame: Objective
     curvature: Curvature
     pace: Pace
+    solver: str
     warning: advice.Advice | None
 
 
@@ -55,6 +56,13 @@ def _method(
         return newton(frame, theta, accuracy, curvature, norms=norms)
     settings = Settings(job.batch_size, job.count_updates, norms, rng if job.shuffle else None)
     return svrg(frame, theta, settings) if job.alpha is None else descent(frame, theta, pace, settings, job.max_iter)
+
+
+def _separation(history: History, search: MinimumSearch) -> Verdict | None:
+    """The verdict if J has no minimum. J and its gradient flatten out all the same, so those rules cannot tell."""
+    if not history.above_start:
+        search.conclude(history)
+    return search.separation
 
 
 def _judge_descent(job: Job, history: History, search: MinimumSearch) -> Verdict:
@@ -113,7 +121,10 @@ def solve(
         raise ValueError(advice.overflow(pace.alpha, frame))
     if job.stop == "iter" and history.verdict.reason == "max_iter":
         history.verdict = Verdict("iter")
+    solver = curvature.solver if job.is_newton else job.descent_name
+    if history.verdict.reason in ("cost", "grad") and not objective.l1 and not objective.l2:
+        history.verdict = _separation(history, search or MinimumSearch(job, objective, curvature)) or history.verdict
     if search:
         history.verdict = _judge_descent(job, history, search)
         _finish_mini_batches(job, history, search)
-    return Run(history, frame, curvature, pace, advice.advise(job, history, frame, pace, search, names))
+    return Run(history, frame, curvature, pace, solver, advice.advise(job, history, frame, pace, search, names))

@@ -94,7 +94,8 @@ def after_fit(objective: Objective, loss: float, curvature: Curvature | None) ->
 def describes(memory: dict[str, Any], shape: tuple[int, int]) -> bool:
     """Whether the model was made for a θ of this shape. Kernels would read past its arrays otherwise."""
     size, width = shape
-    allowed = {"centre": [(size,)], "slope": [shape], "curvature": [(size * width,) * 2, shape, (size, 1)]}
+    curvatures = [(size * width, size * width), shape, (size, 1)]
+    allowed: dict[str, list[Any]] = {"centre": [(size,)], "slope": [shape], "curvature": curvatures}
     return all(memory[name] is None or memory[name].shape in shapes for name, shapes in allowed.items())
 
 
