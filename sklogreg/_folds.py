@@ -57,7 +57,7 @@ class Scoring:
         self.data, self.weighted, self.by_name = data, weighted, not callable(scoring)
         quick = scoring in ("auto", "neg_log_loss")
         self.scorer = _neg_log_loss if quick else get_scorer(scoring or "accuracy")
-        self.X, self.y = (None, None) if self.by_name else indexable(data.X, data.y)
+        self.X, self.y = (data.X, data.y) if self.by_name else indexable(data.X, data.y)
         # Named scorers of two classes take 1 for the positive label. If there is none, they get the classes' numbers.
         numbered = quick or (self.by_name and len(data.labels) == 2 and 1 not in data.labels.tolist())
         self.labels = np.arange(len(data.labels)) if numbered else data.labels

@@ -14,9 +14,10 @@ import numpy as np
 from scipy.linalg.blas import daxpy
 from scipy.special import expit, softmax
 
-from sklogreg._rows import hessian, margins
+from sklogreg._rows import barrier, hessian, margins
 from sklogreg._rows.block import Block, pad, unpad, width_for
 from sklogreg._rows.compression import compressed
+from sklogreg._rows.hessian import LOSS_ALONE, Blend
 from sklogreg._rows.source import Rows
 from sklogreg._rows.survey import Survey, column_label, survey
 from sklogreg._types import Array, Floats, Integers, Mask
@@ -53,6 +54,8 @@ class Objective:
     #: Which rows of θ may move. The others stay at zero.
     free: Mask
     past: Quadratic | None = None
+    #: What stands for the loss in `evaluate`, `hessian` and `hessian_root`. See `with_barrier`.
+    blend: Blend = LOSS_ALONE
 
     @classmethod
     def of(
@@ -90,6 +93,11 @@ class Objective:
         free = np.ones_like(self.free)
         free[-1] = self.free[-1]
         return replace(self, free=free)
+
+    def with_barrier(self, strength: float, *, loss: float = 1.0) -> "Objective":
+        """This objective with so much of its loss, plus ``strength`` times the mean barrier of its margins."""
+        n_margins = self.rows.n_present * (self.rows.n_classes - 1)
+        return replace(self, blend=Blend(loss, strength * self.total_weight / n_margins))
 
     def on_sample(self) -> "Objective":
         """An estimate of this objective from the survey's sample, or itself if there is none."""
@@ -174,6 +182,10 @@ class Objective:
     def evaluate(self, theta: Floats) -> Point:
         """J and its gradient, in one pass."""
         total, sums = self.rows.sum(Block.evaluate, pad(theta), self.survey.shift)
+        if self.blend.barrier:
+            extra, extra_sums = self.rows.sum(barrier.evaluate, pad(theta), self.survey.shift)
+            total = self.blend.loss * total + self.blend.barrier * extra
+            sums = self.blend.loss * sums + self.blend.barrier * extra_sums
         loss, gradient = total / self.total_weight + self.penalty(theta), self._mean(sums)
         self.add_l2(gradient, theta)
         if self.past is not None:
@@ -213,7 +225,7 @@ class Objective:
         return bool(min(self.rows.sum(margins.least_margin, pad(theta), self.survey.shift)) > 0)
 
     def falls_forever(self, theta: Floats, direction: Floats) -> bool:
-        """Whether the direction helps some rows and harms none, so that the loss has no minimum."""
+        """Whether the direction helps some rows and harms none, apart from those that θ already fits exactly."""
         found = self.rows.sum(margins.gains_and_harm, pad(theta), self.survey.shift, pad(direction))
         gain, harm = np.max(found, axis=0)
         # A Newton step raises separated margins by 1. A tenth of that is clearly more than rounding.
@@ -232,7 +244,9 @@ class Objective:
     def grams(self, theta: Floats, columns: Integers, n_terms: float, *, by_class: bool) -> Floats:
         """The Hessian's block for each class, or its part for each pair of classes."""
         per_row = n_terms / self.rows.n_rows
-        sums: Floats = self.rows.sum(hessian.grams, pad(theta), self.survey.shift, columns, per_row, by_class)
+        sums: Floats = self.rows.sum(
+            hessian.grams, pad(theta), self.survey.shift, columns, per_row, self.blend, by_class
+        )
         sums *= 1 / self.total_weight
         return sums
 
@@ -241,7 +255,9 @@ class Objective:
         per_row, n_classes = n_terms / self.rows.n_rows, self.rows.n_classes
         size = (len(columns) + 1) * self.shape[1]
         parts: list[Floats] = [np.zeros((1, size))]
-        for pair, root in self.rows.sum(hessian.pair_roots, pad(theta), self.survey.shift, columns, per_row):
+        for pair, root in self.rows.sum(
+            hessian.pair_roots, pad(theta), self.survey.shift, columns, per_row, self.blend
+        ):
             low, high = hessian.pairs_of(n_classes)[:, pair]
             contrast = np.eye(n_classes)[high] - np.eye(n_classes)[low]
             parts.append(np.kron(root, contrast[-self.shape[1] :]))

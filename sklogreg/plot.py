@@ -137,7 +137,8 @@ def _on_grid(model: Any, X: Data, points: Floats, size: int) -> tuple[Floats, Fl
     they refuse values between the data's too, as an encoder of categories does, each tick takes the nearest.
     """
     wide, tight = (
-        list(np.linspace(low, high, size).T) for low, high in (_limits(points), (points.min(axis=0), points.max(axis=0)))
+        list(np.linspace(low, high, size).T)
+        for low, high in (_limits(points), (points.min(axis=0), points.max(axis=0)))
     )
     for ticks in (wide, tight):
         first, second = np.meshgrid(*ticks)

@@ -1,5 +1,6 @@
 """Data and independent reference computations, shared by the tests and the benchmarks."""
 
+import itertools
 import os
 import warnings
 from pathlib import Path
@@ -7,7 +8,9 @@ from types import SimpleNamespace
 
 import numpy as np
 import scipy.sparse as sp
+from scipy.optimize import linprog
 from scipy.special import expit, logsumexp, softmax
+from threadpoolctl import threadpool_limits
 
 
 def data_file(name):
@@ -66,6 +69,24 @@ def sparse_data(n, d, per_row, n_classes=2, *, seed=0):
     return X, draw_labels(rng, X @ rng.standard_normal((d, n_classes)) * (1.5 / np.sqrt(per_row)))
 
 
+def grouped_data(seed):
+    """A few rows in each of many groups, with a dummy for every group and a measurement that nearly gives the class."""
+    rng = np.random.default_rng(seed)
+    n_groups, n_classes = rng.integers(6, 20), rng.integers(4, 9)
+    group, y = np.divmod(np.arange(n_groups * n_classes), n_classes)
+    measure = np.exp(rng.normal(size=n_groups)[group] + y / 2 + rng.uniform(0.1, 1) * rng.normal(size=len(y)))
+    kept = (rng.random(len(y)) < (0.7 if seed % 2 else 1)) | (group == 0)
+    return np.column_stack([np.eye(n_groups)[group], measure])[kept], y[kept]
+
+
+def skewed_data(seed):
+    """Many classes, and amounts of money that are often zero and otherwise anything from units to billions."""
+    rng = np.random.default_rng(seed)
+    y = np.arange(200) % 8
+    sizes = rng.normal(size=(8, 30))[y] + rng.normal(size=(200, 1)) + rng.normal(size=(200, 30))
+    return np.exp(10 + 3 * sizes).round() * (rng.random((200, 30)) < 0.5), y
+
+
 def _class_scores(coef, intercept, X):
     scores = np.asarray(X @ np.atleast_2d(coef).astype(np.float64).T) + intercept
     return np.hstack([np.zeros_like(scores), scores]) if scores.shape[1] == 1 else scores
@@ -91,11 +112,34 @@ def loss_gradient(coef, intercept, X, y, sample_weight=None):
     return (X.T @ residual).T, residual.sum(axis=0)
 
 
-def minimum(X, y, reg_lambda=1.0, sample_weight=None, fit_intercept=True):
-    """The least J under an L2 penalty, by damped Newton steps in an orthonormal basis of the columns."""
+def _weighted_rows(X, y, sample_weight):
+    """The rows that have weight, as a dense X, class numbers and weights."""
     X = X.toarray().astype(np.float64) if sp.issparse(X) else np.asarray(X, np.float64)
     weight = np.ones(len(X)) if sample_weight is None else np.asarray(sample_weight, np.float64)
-    X, y, weight = (X[weight > 0], np.unique(np.asarray(y)[weight > 0], return_inverse=True)[1], weight[weight > 0])
+    return X[weight > 0], np.unique(np.asarray(y)[weight > 0], return_inverse=True)[1], weight[weight > 0]
+
+
+def _softmax_loss(A, theta, y, weight):
+    scores = A @ theta
+    return weight @ logsumexp(scores - scores[np.arange(len(y)), y, None], axis=1)
+
+
+def _softmax_derivatives(A, theta, y, weight):
+    """The gradient of `_softmax_loss`, and its Hessian in the order of ``theta.ravel()``."""
+    P, identity = softmax(A @ theta, axis=1), np.eye(theta.shape[1])
+    hessian = np.empty((*theta.shape, *theta.shape))
+    for k, unit in enumerate(identity):
+        # 1 − p is summed from the other classes, since it would round to 0 where p is near 1.
+        mixing = (weight * P[:, k])[:, None] * (unit * (P @ (1 - unit))[:, None] - P * (1 - unit))
+        hessian[:, k] = (A.T @ (A[:, :, None] * mixing[:, None, :]).reshape(len(A), -1)).reshape(-1, *theta.shape)
+    wrong = P * (1 - identity[y])
+    residual = wrong - identity[y] * wrong.sum(axis=1, keepdims=True)
+    return A.T @ (weight[:, None] * residual), hessian.reshape(theta.size, -1)
+
+
+def minimum(X, y, reg_lambda=1.0, sample_weight=None, fit_intercept=True):
+    """The least J under an L2 penalty, by damped Newton steps in an orthonormal basis of the columns."""
+    X, y, weight = _weighted_rows(X, y, sample_weight)
     n, d, n_classes = *X.shape, y.max() + 1
     # Two classes are a softmax whose coefficients are ±w/2, which halves the penalty.
     ridge = np.sqrt(reg_lambda * (2 if n_classes == 2 else 1)) * np.eye(d, d + fit_intercept)
@@ -103,24 +147,86 @@ def minimum(X, y, reg_lambda=1.0, sample_weight=None, fit_intercept=True):
     stacked = stacked[:, stacked.any(axis=0)]
     basis, values, _ = np.linalg.svd(stacked / np.linalg.norm(stacked, axis=0), full_matrices=False)
     A, B = np.split(basis[:, values > 1e-12], [n])
-    truth = np.eye(n_classes)[y]
 
     def total(theta):
-        scores = A @ theta
-        return weight @ logsumexp(scores - scores[np.arange(n), y, None], axis=1) + np.sum((B @ theta) ** 2) / 2
+        return _softmax_loss(A, theta, y, weight) + np.sum((B @ theta) ** 2) / 2
 
     theta = np.zeros((A.shape[1], n_classes))
     for _ in range(300):
-        P = softmax(A @ theta, axis=1)
-        gradient = A.T @ (weight[:, None] * (P - truth)) + B.T @ B @ theta
-        mixing = weight[:, None, None] * (P[:, :, None] * np.eye(n_classes) - P[:, :, None] * P[:, None, :])
-        hessian = np.einsum("ia,ikl,ib->akbl", A, mixing, A, optimize=True).reshape(theta.size, -1)
+        gradient, hessian = _softmax_derivatives(A, theta, y, weight)
+        gradient += B.T @ B @ theta
         hessian += np.kron(B.T @ B, np.eye(n_classes))
         step = np.linalg.lstsq(hessian, gradient.ravel(), rcond=1e-15)[0].reshape(theta.shape)
         if np.vdot(step, gradient) < 1e-13 * total(theta):
             break
         theta = min((theta - 0.5**k * step for k in range(12)), key=total)
     return total(theta) / weight.sum()
+
+
+@threadpool_limits.wrap(1)  # On its many small products, BLAS's threads only get in each other's way.
+def penalised_minimum(X, y, reg_lambda=1.0, l1_ratio=0.0, sample_weight=None):
+    """The least J under any penalty, by damped Newton steps on the columns themselves and a barrier method for L1.
+
+    λ·|w| becomes the least of λ·u − μ·log(u² − w²) over u, which is smooth. Its minimiser is within 2μ of the true
+    minimum for each coefficient, so the steps follow it while μ falls.
+    """
+    X, y, weight = _weighted_rows(X, y, sample_weight)
+    X = (X - np.median(X, axis=0))[:, np.ptp(X, axis=0) > 0]
+    A, n_classes = np.column_stack([X, np.ones(len(X))]), y.max() + 1
+    # The first class's scores stay at zero if there are two, and otherwise only its intercept does.
+    free = np.ones((A.shape[1], n_classes), bool)
+    free[slice(None) if n_classes == 2 else -1, 0] = False
+    strength = np.append(np.full(X.shape[1], reg_lambda), 0.0)[:, None]
+    l1, l2 = strength * l1_ratio, strength * (1 - l1_ratio)
+
+    def total(theta, mu):
+        smooth = mu + np.hypot(mu, l1 * theta)
+        barrier = smooth - 2 * mu - mu * np.log(smooth / (2 * mu)) if mu else smooth
+        return _softmax_loss(A, theta, y, weight) + np.sum(barrier + l2 * theta**2 / 2)
+
+    def newton_step(theta, mu):
+        gradient, hessian = _softmax_derivatives(A, theta, y, weight)
+        root = np.hypot(mu, l1 * theta)
+        gradient = (gradient + l1**2 * theta / (mu + root) + l2 * theta)[free]
+        hessian = hessian[np.ix_(free.ravel(), free.ravel())]
+        hessian += np.diag((l1**2 * mu / root / (mu + root) + l2)[free] + 1e-15 * hessian.diagonal())
+        scale, step = np.sqrt(hessian.diagonal()), np.zeros(free.shape)
+        step[free] = np.linalg.solve(hessian / scale / scale[:, None], gradient / scale) / scale
+        return step, step[free] @ gradient
+
+    theta = np.zeros(free.shape)
+    mu = total(theta, 0) / theta.size
+    while 2 * mu * theta.size > 1e-11 * total(theta, 0):
+        mu /= 8
+        for _ in range(100):
+            (step, fall), before = newton_step(theta, mu), total(theta, mu)
+            lengths = (t for t in 0.5 ** np.arange(60) if total(theta - t * step, mu) < before - t * fall / 4)
+            if fall < mu or not (length := next(lengths, 0)):
+                break
+            theta = theta - length * step
+    return total(theta, 0) / weight.sum()
+
+
+def is_separated(X, y):
+    """Whether some direction raises a margin and lowers none, by a linear program.
+
+    It maximises the sum of the margins, with none negative and every coefficient between −1 and 1. In an orthonormal
+    basis of the columns, that sum is 0 unless there is such a direction, and at least 1 if there is.
+    """
+    X, y, _ = _weighted_rows(X, y, None)
+    # Neither shifting and scaling a column nor scaling a row changes the answer, and they tame the outliers.
+    X = (X - np.sort(X, axis=0)[len(X) // 2])[:, np.ptp(X, axis=0) > 0]
+    sizes = np.nanmedian(np.where(X == 0, np.nan, np.abs(X)), axis=0)
+    rows = np.unique(np.column_stack([X / sizes, np.ones(len(X)), y]), axis=0)
+    A, y, identity = rows[:, :-1], rows[:, -1].astype(int), np.eye(y.max() + 1)
+    A = A / np.abs(A).max(axis=1, keepdims=True)
+    basis, values, _ = np.linalg.svd(A / np.linalg.norm(A, axis=0), full_matrices=False)
+    A = sp.csr_array(basis[:, values > 1e-12] * np.sqrt(len(A)))
+    pairs = itertools.permutations(range(len(identity)), 2)
+    margins = sp.vstack([sp.kron(A[y == own], (identity[[own]] - identity[[other]])[:, 1:]) for own, other in pairs])
+    result = linprog(-np.ravel(margins.sum(axis=0)), -margins, np.zeros(margins.shape[0]), bounds=(-1, 1))
+    assert result.success, result.message
+    return bool(-result.fun > 0.5)
 
 
 def naive_descent(X, y, orders, *, alpha, reg_lambda, batch_size, l1_ratio=0.0, weight=None, schedule="constant"):

@@ -14,7 +14,7 @@ import scipy.sparse as sp
 from distributed import Client, LocalCluster
 from numpy.testing import assert_allclose, assert_array_equal
 
-from oracles import cost, dense_data, sparse_data, with_warnings
+from oracles import cost, dense_data, grouped_data, sparse_data, with_warnings
 from sklogreg import GDLogisticRegression, GDLogisticRegressionCV, MapFeature, summarize
 
 
@@ -143,6 +143,15 @@ def test_score_refuses_the_labels_that_it_refuses_in_memory(base, labels):
         with_warnings(model.score, X, y)
     with pytest.raises(ValueError, match=re.escape(str(in_memory.value))):
         with_warnings(model.score, da.from_array(X, chunks=100), da.from_array(y, chunks=70))
+
+
+@pytest.mark.parametrize("seed", [0, 15])
+def test_hard_verdicts_on_separation_are_those_in_memory(seed):
+    X, y = grouped_data(seed)
+    lazy, expected = (
+        with_warnings(GDLogisticRegression(reg_lambda=0).fit, rows, y)[0] for rows in (da.from_array(X, chunks=60), X)
+    )
+    assert (lazy.stop_reason_, lazy.loss_) == (expected.stop_reason_, pytest.approx(expected.loss_, rel=1e-6))
 
 
 def test_wide_sparse_blocks():

@@ -4,11 +4,12 @@ import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.linear_model import LogisticRegression
 
-from oracles import cost, dense_data, loss_gradient, minimum, sparse_data
+from oracles import cost, dense_data, loss_gradient, minimum, penalised_minimum, sparse_data
 from sklogreg import GDLogisticRegression
 from sklogreg._compat import penalty_parameters
 from sklogreg._objective import Objective
 from sklogreg._rows.source import gathered
+from sklogreg._solvers import safeguard
 from sklogreg._solvers.by_columns import Columns
 
 
@@ -118,3 +119,41 @@ def test_a_column_and_its_multiple_go_to_the_cheaper_one(n_classes):
     )
     assert not both.coef_[:, :3].any()
     assert both.loss_ == pytest.approx(alone.loss_, rel=1e-7)
+
+
+def test_a_column_that_repeats_another_in_other_units_with_coded_missing_values(real):
+    X, y = real("coded")
+    model = GDLogisticRegression(reg_lambda=0.01, l1_ratio=1, class_weight="balanced").fit(X, y)
+    assert model.converged_
+    assert model.loss_ == pytest.approx(1.37916731, rel=1e-7)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_columns_that_differ_only_by_rounding_under_decaying_weights(seed):
+    X, y = dense_data(1500, 5, 5, seed=seed)
+    X, weight = np.float32(1e3 * np.column_stack([X, 2.54 * X[:, 0]])), np.exp(-np.linspace(0, 50, 1500))
+    model = GDLogisticRegression(reg_lambda=1e-8, l1_ratio=1).fit(X, y, weight)
+    assert model.converged_
+    assert cost(model, X, y, 1e-8, 1, weight) <= (1 + 1e-7) * penalised_minimum(X, y, 1e-8, 1, weight)
+
+
+@pytest.mark.parametrize("l1_ratio", [0, 0.5, 1])
+@pytest.mark.parametrize("n_classes", [2, 3])
+@pytest.mark.parametrize("form", [np.asarray, sp.csr_array])
+def test_the_barrier_method_reaches_the_minimum_and_its_zeros(monkeypatch, l1_ratio, n_classes, form):
+    X, y = dense_data(300, 12, n_classes)
+    X, weight, options = form(X * (X > -1)), np.arange(300) % 3, {"reg_lambda": 12, "l1_ratio": l1_ratio}
+    usual = GDLogisticRegression(**options).fit(X, y, weight)
+    monkeypatch.setattr(safeguard, "_LEAST_PATIENCE", 0)
+    model = GDLogisticRegression(**options).fit(X, y, weight)
+    assert model.converged_
+    assert model.loss_ == pytest.approx(penalised_minimum(X, y, 12, l1_ratio, weight), rel=1e-7)
+    assert_array_equal(model.coef_ == 0, usual.coef_ == 0)
+
+
+def test_an_even_number_of_classes_gives_one_model_however_the_rows_are_stored():
+    X, y = dense_data(2000, 8, 6)
+    first, second = (GDLogisticRegression(l1_ratio=1).fit(*data) for data in [(X, y), (sp.csr_array(X[::-1]), y[::-1])])
+    assert (first.coef_ == 0).any(axis=0).all()
+    assert_array_equal(first.coef_ == 0, second.coef_ == 0)
+    assert_allclose(first.coef_, second.coef_, atol=2e-3)

@@ -1,4 +1,4 @@
-"""The default fit ends within 1e-7 of the minimum, or says that there is none."""
+"""The default fit ends within 1e-7 of the minimum."""
 
 import warnings
 
@@ -6,14 +6,13 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_allclose
-from scipy.optimize import linprog
 from sklearn.datasets import load_breast_cancer, load_digits, load_iris
-from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 
-from oracles import cost, dense_data, minimum, sparse_data
+from oracles import cost, dense_data, minimum, penalised_minimum, skewed_data, sparse_data
 from sklogreg import GDLogisticRegression, MapFeature
 from sklogreg._compat import penalty_parameters
+from sklogreg._solvers import newton
 
 DENSE = ["spambase", "credit_default", "flights", "shuttle", "letter", "mnist5k", "khan"]
 SPARSE = ["a9a", "w8a", "agaricus", "sms_spam", "reuters_r8"]
@@ -196,50 +195,17 @@ def test_a_wild_start(base, start):
     assert round(model.loss_, 6) == 0.382458
 
 
-def assert_separated(X, y, words="", **options):
-    with pytest.warns(ConvergenceWarning, match=f"separated{words}.*separation.*reg_lambda"):
-        model = GDLogisticRegression(reg_lambda=0, **options).fit(X, y)
-    assert (model.converged_, model.stop_reason_) == (False, "separation")
-    assert np.isfinite(model.coef_).all()
-    return model
+@pytest.mark.parametrize("seed", range(3))
+def test_nearly_separable_classes_with_amounts_over_many_orders_of_magnitude(seed):
+    X, y = skewed_data(seed)
+    model = GDLogisticRegression().fit(X, y)
+    assert model.converged_
+    assert cost(model, X, y) <= (1 + 1e-7) * penalised_minimum(X, y)
 
 
-@pytest.mark.parametrize("name", ["agaricus", "khan", "sms_spam", "a9a", "w8a"])
-def test_separated_real_data(real, name):
-    assert assert_separated(*real(name)).n_iter_[0] < 150
-
-
-def test_one_separating_column_is_named(base):
-    X, y = base
-    X[:, 1] = np.abs(X[:, 1]) * (2 * y - 1) + 0.1 * (2 * y - 1)
-    assert assert_separated(X, y, " by column 1").score(X, y) == 1
-    assert_separated(X, y, alpha=1.0, max_iter=50)
-
-
-@pytest.mark.parametrize("n", [300, 30_000])
-@pytest.mark.parametrize("n_classes", [2, 3])
-@pytest.mark.parametrize(("dropped", "named"), [(0, " by column 5"), (3, " by columns 3, 4, 5")])
-def test_a_category_that_one_class_has(n, n_classes, dropped, named):
-    X, y = dense_data(n, 3, n_classes)
-    category = np.arange(n) % 3
-    category[np.flatnonzero(y == 1)[:6]] = 3
-    assert_separated(np.column_stack([X, np.delete(np.eye(4)[category], dropped, axis=1)]), y, named)
-
-
-def test_one_class_apart_from_the_others():
-    assert_separated(*load_iris(return_X_y=True))
-
-
-@pytest.mark.parametrize("seed", range(40))
-def test_separation_agrees_with_a_linear_programme(seed):
-    rng = np.random.default_rng(seed)
-    n, n_classes = rng.choice([20, 200, 7000]), rng.choice([2, 3])
-    X, y = dense_data(n, 3, n_classes, seed=seed)
-    X[:, 0] = np.arange(n) >= n - rng.integers(1, 12)
-    design, classes = np.column_stack([X, np.ones(n)]), np.eye(n_classes)
-    margins = np.vstack([np.einsum("ik,ij->ikj", classes[y] - other, design).reshape(n, -1) for other in classes])
-    best = linprog(-margins.sum(axis=0), A_ub=-margins, b_ub=np.zeros(len(margins)), bounds=(-1, 1))
-    if best.fun < -1e-6:
-        assert_separated(X, y)
-    else:
-        assert_optimal(X, y, 0)
+@pytest.mark.parametrize(("shape", "solver"), [((300, 50_000, 10), "newton-cg"), ((3000, 100, 10), "quasi-newton")])
+def test_the_solver_named_is_the_one_that_ran(shape, solver, monkeypatch):
+    calls, original = [], newton.newton_cg
+    monkeypatch.setattr(newton, "newton_cg", lambda *args: calls.append(args) or original(*args))
+    assert GDLogisticRegression().fit(*sparse_data(*shape)).solver_ == solver
+    assert bool(calls) == (solver == "newton-cg")

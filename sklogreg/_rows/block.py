@@ -158,9 +158,12 @@ class Block:
 
     def moments(self, W: Floats, shift: Floats) -> tuple[Floats, Floats]:
         """The intercept's row of the Hessian and the Hessian's diagonal, within each class."""
+        return self.column_sums(self.variance(self._probabilities(W, shift)), shift)
+
+    def column_sums(self, factors: Floats, shift: Floats) -> tuple[Floats, Floats]:
+        """Σ factor·x and Σ factor·x², for each class's ``factors``. Of two classes, only the second counts."""
         sums, squares = self.accumulator(), self.accumulator()
-        variance = self.variance(self._probabilities(W, shift))
-        passes.moments(self.data, sums, shift, self.rows, variance, np.empty(self.tile), squares)
+        passes.moments(self.data, sums, shift, self.rows, factors, np.empty(self.tile), squares)
         return sums, squares
 
     def hessian_product(self, W: Floats, shift: Floats, V: Floats) -> Floats:

@@ -7,12 +7,14 @@ or three classes, so sampling (row, pair) terms costs hardly more for many class
 
 import functools
 import itertools
+import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from sklogreg._kernels import algebra, passes, sampling
+from sklogreg._rows import barrier
 from sklogreg._rows.block import Block
 from sklogreg._types import Floats, Integers
 
@@ -30,6 +32,16 @@ class Terms(NamedTuple):
     rows: Integers
     pair: Integers
     factor: Floats
+
+
+class Blend(NamedTuple):
+    """So much of the loss, and so much of the barrier. A Hessian with any barrier takes every term, and no sample."""
+
+    loss: float = 1.0
+    barrier: float = 0.0
+
+
+LOSS_ALONE = Blend()
 
 
 def count_pairs(n_classes: int) -> int:
@@ -54,21 +66,29 @@ def every_row(block: Block, factor: Floats) -> Terms:
     return Terms(np.arange(*block.rows), np.zeros(block.n_rows, np.intp), factor)
 
 
-def _terms(block: Block, W: Floats, shift: Floats, per_row: float) -> Iterator[Terms]:
+def _every_term(block: Block, P: Floats, extra: Floats | None) -> Iterator[Terms]:
+    """The terms for these probabilities, with any ``extra`` curvature between each row's own class and the others."""
+    at_once, y = _CHUNK_VALUES // block.n_rows + 1, block.own(block.y)
+    for first in range(0, count_pairs(block.n_classes), at_once):
+        low, high = pairs_of(block.n_classes)[:, first : first + at_once]
+        factor = P.T[low] * P.T[high]
+        factor = factor * block.own(block.weight) if block.weight.size else factor
+        if extra is not None:
+            factor += (y == low[:, None]) * extra.T[high] + (y == high[:, None]) * extra.T[low]
+        places = np.arange(factor.size) if extra is None else np.flatnonzero(factor)
+        pair, rows = np.divmod(places, block.n_rows)
+        yield Terms(rows + block.rows[0], pair + first, factor.ravel()[places])
+
+
+def _terms(block: Block, W: Floats, shift: Floats, per_row: float, blend: Blend) -> Iterator[Terms]:
     """About ``per_row`` terms for each row, chosen by their size. All of them, if that is as many."""
     P = block.predict(W, shift, passes.PROBABILITIES)
     n_pairs = count_pairs(block.n_classes)
-    if per_row >= n_pairs == 1:
-        yield every_row(block, P[:, 0] * P[:, 1])
+    if blend.barrier:
+        yield from _every_term(block, P * math.sqrt(blend.loss), blend.barrier * barrier.curvature(block, W, shift))
         return
     if per_row >= n_pairs:
-        at_once = _CHUNK_VALUES // block.n_rows + 1
-        for first in range(0, n_pairs, at_once):
-            low, high = pairs_of(block.n_classes)[:, first : first + at_once]
-            factor = P.T[low] * P.T[high]
-            factor = (factor * block.own(block.weight) if block.weight.size else factor).ravel()
-            pair, rows = np.divmod(np.arange(len(factor)), block.n_rows)
-            yield Terms(rows + block.rows[0], pair + first, factor)
+        yield from [every_row(block, P[:, 0] * P[:, 1])] if n_pairs == 1 else _every_term(block, P, None)
         return
     budget = int(per_row * block.n_rows) + block.n_classes
     (rows, pair), factor = np.empty((2, 2 * budget), np.intp), np.empty(2 * budget)
@@ -110,12 +130,14 @@ def _by_class(terms: Terms, n_classes: int) -> Terms:
     return Terms(np.tile(terms.rows, 2)[order], classes[order], np.tile(terms.factor, 2)[order])
 
 
-def grams(block: Block, W: Floats, shift: Floats, columns: Integers, per_row: float, by_class: bool) -> Floats:
+def grams(
+    block: Block, W: Floats, shift: Floats, columns: Integers, per_row: float, blend: Blend, by_class: bool
+) -> Floats:
     """Σ factor·x·xᵀ over ``columns`` and the intercept, for each pair of classes or else for each class."""
     size, n_classes = len(columns) + 1, block.n_classes
     sums = np.zeros((n_classes if by_class else count_pairs(n_classes), size, size))
     scatter = block.sparse and SCATTER_COST * (block.X.nnz / block.X.shape[0] / block.n_features) ** 2 < 1
-    for terms in _terms(block, W, shift, per_row):
+    for terms in _terms(block, W, shift, per_row, blend):
         terms = _by_class(terms, n_classes) if by_class else terms
         if scatter:
             space = _column_places(block, columns), np.empty(size + 1, np.intp), np.empty(size + 1)
@@ -131,10 +153,12 @@ def merge_roots(parts: list[Floats]) -> Floats:
     return np.asarray(np.linalg.qr(np.vstack(parts), mode="r"))
 
 
-def pair_roots(block: Block, W: Floats, shift: Floats, columns: Integers, per_row: float) -> list[tuple[int, Floats]]:
+def pair_roots(
+    block: Block, W: Floats, shift: Floats, columns: Integers, per_row: float, blend: Blend
+) -> list[tuple[int, Floats]]:
     """For each pair, a matrix R with RᵀR equal to its sum in `grams`, found by QR with twice the digits."""
     roots: dict[int, Floats] = {}
-    for terms in _terms(block, W, shift, per_row):
+    for terms in _terms(block, W, shift, per_row, blend):
         for pair, rows in scaled_rows(block, shift, terms, columns):
             roots[pair] = merge_roots([roots.get(pair, rows[:0]), rows])
     return list(roots.items())

@@ -1,17 +1,20 @@
 """How a step changes the rows' margins: the true class's score less each other class's."""
 
+from dataclasses import dataclass
+from typing import Self
+
 import numpy as np
 
 from sklogreg._kernels import passes
 from sklogreg._kernels.loss import SATURATED
 from sklogreg._rows.block import Block
-from sklogreg._types import Floats
+from sklogreg._types import Array, Floats
 
 #: Past this margin a row's probability rounds to 1.
 _EXACT_FIT = 36.0
 
 
-def _present(block: Block, values: Floats) -> Floats:
+def _present(block: Block, values: Array) -> Array:
     weight = block.own(block.weight)
     return values if weight.all() else values[weight > 0]
 
@@ -52,3 +55,25 @@ def gains_and_harm(block: Block, W: Floats, shift: Floats, V: Floats) -> list[tu
     harmed = (change < -1e-6 * np.sqrt(_present(block, sizes))) | (change < -1e-4)
     matters = _margins(block, block.predict(W, shift)) < _EXACT_FIT
     return [(change.max(initial=0.0), -change[harmed & matters].min(initial=0.0))]
+
+
+@dataclass
+class Ranges:
+    """Each column's least and greatest value within each class. Adding two gives the ranges over both blocks."""
+
+    low: Floats
+    high: Floats
+
+    def __iadd__(self, other: Self) -> Self:
+        self.low, self.high = np.minimum(self.low, other.low), np.maximum(self.high, other.high)
+        return self
+
+
+def class_ranges(block: Block) -> Ranges:
+    """The ranges over the rows that have weight."""
+    shape, rows = (block.n_classes, block.n_features), _present(block, np.arange(*block.rows))
+    ranges = Ranges(np.full(shape, np.inf), np.full(shape, -np.inf))
+    for k in np.unique(block.y[rows]):
+        X = block.X[rows[block.y[rows] == k]]
+        ranges.low[k], ranges.high[k] = (v.toarray() if block.sparse else v for v in (X.min(axis=0), X.max(axis=0)))
+    return ranges

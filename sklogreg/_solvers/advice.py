@@ -14,6 +14,7 @@ from sklogreg._solvers.driver import History
 from sklogreg._solvers.job import Job
 from sklogreg._solvers.minimum import TOLERABLE_GAP, MinimumSearch
 from sklogreg._solvers.newton import PROMISED_GAP
+from sklogreg._solvers.separation import MOST_NAMED
 from sklogreg._types import Array, Floats
 
 #: `LogisticRegression` and `SGDClassifier` give this name to the penalty, so every message about it explains.
@@ -55,8 +56,9 @@ def overflow(alpha: float, raw: Objective) -> str:
 
 def by_columns(columns: Sequence[int], names: Array | None) -> str:
     """The words that follow "separated" to name its cause, if that is known."""
-    labels = ", ".join(column_label(column, names) for column in columns)
-    return f" by column{'s' * (len(columns) > 1)} {labels}" if columns else ""
+    labels = ", ".join(column_label(column, names) for column in columns[:MOST_NAMED])
+    others = f" and {len(columns) - MOST_NAMED} more" if len(columns) > MOST_NAMED else ""
+    return f" by column{'s' * (len(columns) > 1)} {labels}{others}" if columns else ""
 
 
 def _separation(columns: Sequence[int], names: Array | None) -> str:

@@ -2,15 +2,17 @@
 
 import math
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import lapack
+from scipy.linalg import cho_solve
 
 from sklogreg._kernels import algebra
+from sklogreg._rows.hessian import merge_roots
 from sklogreg._solvers import costs
 from sklogreg._solvers.newton_cg import conjugate_gradients
-from sklogreg._solvers.preconditioners import Diagonal
-from sklogreg._types import Floats
+from sklogreg._solvers.preconditioners import Diagonal, ridged_solver
+from sklogreg._types import Floats, Integers
 
 #: A solve that is still unfinished after this many rounds is good enough for one step.
 _MOST_ROUNDS = 30
@@ -18,6 +20,8 @@ _MOST_ROUNDS = 30
 _ROUGH = 1e-3
 #: Setting crossed coefficients to zero is made up for only if it spoils this share of the step's gain.
 _SPOILT = 0.05
+#: This share of a column's size outweighs the rounding in a Hessian's root.
+_ROOT_RIDGE = 1e-11
 
 
 def recentre(theta: Floats, l1: float, l2: float) -> Floats:
@@ -36,8 +40,37 @@ def recentre(theta: Floats, l1: float, l2: float) -> Floats:
     return theta - shift[:, None]  # type: ignore[no-any-return]
 
 
+def sparsest(theta: Floats) -> Floats:
+    """The one θ to report, of those that have the same probabilities and the same L1 norm.
+
+    With an even number of classes, a row can shift freely between its two middle coefficients. Where it came to rest
+    would depend on rounding, so the lower of the two is set to zero.
+    """
+    shift = np.sort(theta, axis=1)[:, (theta.shape[1] - 1) // 2, None]
+    shift[-1] = 0.0
+    return np.asarray(theta - shift)
+
+
+class Hessian(NamedTuple):
+    """The quadratic's matrix. A ``root`` R, with RᵀR equal to it, keeps twice the digits."""
+
+    matrix: Floats
+    root: Floats | None = None
+
+    def product(self, v: Floats) -> Floats:
+        return self.matrix @ v if self.root is None else self.root.T @ (self.root @ v)
+
+    def solve(self, free: Integers, g: Floats) -> Floats:
+        """H⁻¹·g over the free entries, with just enough ridge to outweigh rounding."""
+        if self.root is None or not len(free):
+            return ridged_solver(self.matrix[free][:, free])(g)
+        diagonal = self.matrix.diagonal()[free]
+        ridge = np.diag(np.where(diagonal > 0, _ROOT_RIDGE * np.sqrt(diagonal), 1e150))
+        return np.asarray(cho_solve((merge_roots([self.root[:, free], ridge]), False), g, check_finite=False))
+
+
 def solve_lasso(
-    H: Floats, g: Floats, start: Floats, l1: Floats, loss: float, enough: float,
+    H: Hessian, g: Floats, start: Floats, l1: Floats, loss: float, enough: float,
     tidy: Callable[[Floats], Floats] | None, pay: Callable[[float], None],
 ) -> tuple[Floats, float, bool]:  # fmt: skip
     """Minimise g·d + d·H·d/2 + Σ l1·|start + d|. Return start + d, how much lower it is, and if that is exact.
@@ -48,7 +81,7 @@ def solve_lasso(
     """
 
     def assess(x: Floats) -> tuple[Floats, float]:
-        slope = g + H @ (x - start)
+        slope = g + H.product(x - start)
         return slope, float((g + slope) @ (x - start) / 2 + l1 @ (np.abs(x) - np.abs(start)))
 
     x, slope, best, exact = start.copy(), g.copy(), 0.0, False
@@ -57,20 +90,20 @@ def solve_lasso(
         sweeps = 1 if exact else 10 + int(np.count_nonzero(x)) // 20
         used = x != 0
         # Sweeps gain less and less, so they go on until one gains far less than the whole solve may leave.
-        gain = algebra.coordinate_descent(H, x, slope, l1, sweeps, 1e-3 * enough, _ROUGH / 10)
+        gain = algebra.coordinate_descent(H.matrix, x, slope, l1, sweeps, 1e-3 * enough, _ROUGH / 10)
         x = x if tidy is None else tidy(x)
         slope, best = assess(x)
         # Among correlated columns, a newcomer's own gain says little of what it will bring with the others.
-        if exact and (not x[~used].any() or gain <= 1e-12 * enough):
+        if exact and (not x[~used].any() or gain <= 1e-30 * loss):
             return x, -best, True
         if gain < -_ROUGH * best and -best > _ROUGH * loss:
             break
-        exact = False
+        before, exact = best if exact else math.inf, False
         while not exact:
             # Head for the optimum under the present signs. Each time that is blocked, some entries become zero.
             free, step = np.flatnonzero((x != 0) | (l1 == 0)), np.zeros_like(x)
             pay(costs.lasso_cost(len(free)))
-            step[free] = -_solve_nearly_singular(H[free][:, free], slope[free] + l1[free] * np.sign(x[free]))
+            step[free] = -H.solve(free, slope[free] + l1[free] * np.sign(x[free]))
             crossing = np.flatnonzero((x * (x + step) < 0) & (l1 > 0))
             lengths, exact = -x[crossing] / step[crossing], not len(crossing)
             # Going as far as the first crossing is always safe. Further, with crossings stopped at zero, may be.
@@ -82,19 +115,9 @@ def solve_lasso(
                 if value <= best or rank == 0:
                     x, slope, best = trial, trial_slope, value
                     break
+        if before - best <= 1e-3 * enough:  # The newcomers were only rounding.
+            return x, -best, True
     return x, -best, False
-
-
-def _solve_nearly_singular(H: Floats, g: Floats) -> Floats:
-    """H⁻¹·g, with the least ridge that lets Cholesky through. H is overwritten."""
-    diagonal = H.diagonal().copy()
-    # Rounding needs the first. The others are for a matrix that BFGS updates have left indefinite.
-    for ridge in (1e-14, 1e-11, 1e-8, 1e-4):
-        np.fill_diagonal(H, np.where(diagonal > 0, diagonal * (1 + ridge), 1e300))
-        factor, failed = lapack.dpotrf(H.T)
-        if not failed and len(g):
-            return np.asarray(lapack.dpotrs(factor, g)[0])
-    return np.zeros_like(g)
 
 
 def orthant_step(model: Diagonal, excess: Floats, enough: float) -> tuple[Floats, Floats]:

@@ -9,12 +9,14 @@ from sklogreg._objective import Objective, Point
 from sklogreg._solvers import costs
 from sklogreg._solvers.curvature import Curvature
 from sklogreg._solvers.driver import History, drive
+from sklogreg._solvers.lasso import sparsest
 from sklogreg._solvers.newton_cg import newton_cg
 from sklogreg._solvers.preconditioners import balance
 from sklogreg._solvers.protocol import EXHAUSTIVE, SAFETY, Accuracy, Iterate, Method, Steps, Verdict, report
 from sklogreg._solvers.proximal import proximal_newton
 from sklogreg._solvers.quasi_newton import quasi_newton
 from sklogreg._solvers.row_space import RowSpace, row_space_cost
+from sklogreg._solvers.safeguard import safeguarded
 from sklogreg._solvers.separation import until_separated
 from sklogreg._types import Floats
 
@@ -92,9 +94,13 @@ def _on_wide_data(objective: Objective, point: Point, accuracy: Accuracy, curvat
 
 def steps(objective: Objective, point: Point, accuracy: Accuracy, curvature: Curvature) -> Steps:
     """The new points of whichever variant suits the objective."""
-    if accuracy.stepwise or (cost := row_space_cost(objective)) == math.inf:
-        return until_separated(objective, point, _variant(objective, point, accuracy, curvature))
-    return _on_wide_data(objective, point, accuracy, curvature, cost)
+    if not accuracy.stepwise and (cost := row_space_cost(objective)) < math.inf:
+        return _on_wide_data(objective, point, accuracy, curvature, cost)
+    run = _variant(objective, point, accuracy, curvature)
+    # A caller that ends the run itself has no use for a safe verdict.
+    return until_separated(
+        objective, point, run if accuracy is EXHAUSTIVE else safeguarded(objective, point, accuracy, run)
+    )
 
 
 def intercepts_only(objective: Objective) -> Floats:
@@ -143,6 +149,8 @@ def _reported(objective: Objective, run: Steps, norms: bool, unreported: Point |
             verdict: Verdict = end.value
             return verdict
         unreported = None
+        if objective.l1 and not objective.l2 and objective.shape[1] % 2 == 0:
+            point = point._replace(theta=sparsest(point.theta))
         yield report(objective, point, norms)
 
 

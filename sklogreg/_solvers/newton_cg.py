@@ -71,7 +71,7 @@ def newton_cg(objective: Objective, point: Point, accuracy: Accuracy) -> Steps:
         gainless = -slope < 1e-5 * point.loss and float(np.vdot(step, step)) * objective.l2 < -1e-6 * slope
         settled = not gainless or objective.movement(point.theta, step, SETTLED) <= SETTLED
         creeping = 0 if settled else creeping + 1
-        if creeping and (separated := partial_separation(objective, point, step)):
+        if creeping and (separated := partial_separation(objective, point.theta, step)):
             return separated
         if creeping > _MOST_CREEPING and not objective.l2:
             return Verdict("separation")

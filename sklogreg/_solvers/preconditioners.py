@@ -23,6 +23,10 @@ _SOUND_PIVOT = 0.03
 _RANK_LIMIT = 1e-11
 #: Where no factor can be afforded, no direction is assumed to be weaker than this share of the diagonal.
 _WEAKEST = 1e-14
+#: QR and the singular values cost about ten times what Cholesky does, which is too much past this size.
+LARGEST_QR = 1200
+#: This share of the diagonal outweighs a Hessian's rounding.
+LEAST_RIDGE = 1e-14
 #: Curvature below this is too near underflow to divide by.
 _NO_CURVATURE = 1e-290
 
@@ -118,6 +122,22 @@ class Blocks(Diagonal):
         return balance(result)
 
 
+def ridged_solver(matrix: Floats) -> Callable[[Floats], Floats]:
+    """g ↦ matrix⁻¹·g, with the least ridge that lets Cholesky through. The diagonal is overwritten."""
+    diagonal = matrix.diagonal().copy()
+    # Rounding needs the first. The others are for a matrix that BFGS updates have left indefinite.
+    for ridge in (LEAST_RIDGE, 1e-11, 1e-8, 1e-4):
+        np.fill_diagonal(matrix, np.where(diagonal > 0, diagonal * (1 + ridge), 1e300))
+        factor, failed = lapack.dpotrf(matrix.T)
+        if not failed and len(matrix):
+            return functools.partial(_substitute, factor)
+    return np.zeros_like
+
+
+def _substitute(factor: Floats, g: Floats) -> Floats:
+    return np.asarray(lapack.dpotrs(factor, g)[0])
+
+
 class TooDependent(Exception):
     """The columns are too nearly dependent for Cholesky, and too many for QR."""
 
@@ -130,10 +150,14 @@ def penalty_matrix(n_columns: int, width: int) -> Floats:
 class Factor:
     """The whole Hessian, from a sample of its terms or from all: by Cholesky if that is safe, else by QR."""
 
-    #: QR and the singular values cost about ten times what Cholesky does, which is too much past this size.
-    _LARGEST_QR = 1200
-
-    def __init__(self, source: Objective, point: Point, n_terms: float, hessian: Floats | None = None) -> None:
+    def __init__(
+        self,
+        source: Objective,
+        point: Point,
+        n_terms: float,
+        hessian: Floats | None = None,
+        largest_qr: int = LARGEST_QR,
+    ) -> None:
         self.source, self.point = source, point
         columns, width = source.columns, source.shape[1]
         #: The Hessian of the loss alone, over the source's columns and the intercept.
@@ -154,15 +178,17 @@ class Factor:
         if not len(scale):
             self._solve: Callable[[Floats], Floats] = lambda g: g
             return
-        factor, failed = lapack.dpotrf(matrix.T, overwrite_a=True)
+        factor, failed = lapack.dpotrf(matrix.T, overwrite_a=not source.blend.barrier)
         if not failed and (
             (factor.diagonal() / scale).min() > _SOUND_PIVOT or lapack.dpocon(factor / scale, 1.0)[0] > _CHOLESKY_LIMIT
         ):
-            self._solve = lambda g: lapack.dpotrs(factor, g)[0]
-        elif len(scale) > self._LARGEST_QR or source.past is not None:
-            raise TooDependent
-        else:
+            self._solve = functools.partial(_substitute, factor)
+        elif len(scale) <= largest_qr and source.past is None:
             self._factor_by_qr(n_terms, keep, scale)
+        elif source.blend.barrier:  # The methods that use a barrier are the last resort.
+            self._solve = ridged_solver(matrix)
+        else:
+            raise TooDependent
 
     def _choose_unknowns(self, matrix: Floats) -> Integers | None:
         """Set the places in θ that the system solves for. Return their places in ``matrix``, or None for all."""
@@ -237,7 +263,8 @@ class Factor:
             direction.ravel()[places] = np.cos(np.arange(len(null))) @ null
         if self._flat is not None:
             direction += self._flat * np.sqrt(invert(self.source.survey.mean_square))[:, None]
-        return direction
+        # A shift common to all the classes moves scores but no margin, and must not pass for separation.
+        return balance(direction)
 
     def misses(self, g: Floats) -> bool:
         """Whether the gradient points somewhere that this Hessian knows nothing of."""

@@ -31,6 +31,8 @@ class Verdict(NamedTuple):
     reason: str
     #: For separated classes, the columns to blame, if they are known.
     columns: tuple[int, ...] = ()
+    #: Whether the separation was checked against every row, or only inferred from the way that the run ended.
+    proved: bool = False
 
 
 class Accuracy(NamedTuple):

@@ -12,12 +12,13 @@ from typing import NamedTuple
 import numpy as np
 
 from sklogreg._objective import Objective, Point
+from sklogreg._rows.hessian import merge_roots
 from sklogreg._solvers import costs
 from sklogreg._solvers.by_columns import Columns
 from sklogreg._solvers.curvature import STALE
-from sklogreg._solvers.lasso import orthant_step, recentre, solve_lasso
+from sklogreg._solvers.lasso import Hessian, orthant_step, recentre, solve_lasso
 from sklogreg._solvers.line_search import FLAT_STEPS, is_flat, line_search
-from sklogreg._solvers.preconditioners import Diagonal, invert
+from sklogreg._solvers.preconditioners import LARGEST_QR, LEAST_RIDGE, Diagonal, invert
 from sklogreg._solvers.protocol import SAFETY, SETTLED, Accuracy, Steps, Verdict
 from sklogreg._types import Floats, Integers
 
@@ -45,6 +46,12 @@ _SURPRISE = 100
 _SLOW = 0.2
 #: Steps that only swap coefficients in and out leave J flat, so many more are allowed than without L1.
 _MOST_FLAT = 30 * FLAT_STEPS
+#: Past the level of an exact Hessian comes that of its root, for columns too nearly dependent to be squared.
+_BY_ROOT = costs.EXACT + 1
+#: A direction's curvature may be this many times less than the ridge that stands in for it, and its gain as much more.
+_BELOW_RIDGE = 1e8
+#: A root makes each step several times dearer, so it waits until steps gain less than this share of J.
+_ROOT_BELOW = 1e-4
 
 
 class _Proposal(NamedTuple):
@@ -55,6 +62,11 @@ class _Proposal(NamedTuple):
     gap: float
     trusted: bool
     project: Callable[[Floats], Floats] | None = None
+
+
+def zeroes_any(theta: Floats, step: Floats) -> bool:
+    """Whether the step sets some coefficient to zero, which is worth one more iteration however little J gains."""
+    return bool(((theta + step == 0) & (step != 0)).any())
 
 
 def _is_text(objective: Objective) -> bool:
@@ -78,7 +90,9 @@ def _working_set(objective: Objective, point: Point, excess: Floats) -> tuple[In
 class _Model:
     """The Hessian over some columns, kept in step with the gradient by BFGS updates until it is replaced."""
 
-    def __init__(self, objective: Objective, point: Point, columns: Integers, plan: costs.Plan, damping: float) -> None:
+    def __init__(
+        self, objective: Objective, point: Point, columns: Integers, plan: costs.Plan, damping: float, by_root: bool
+    ) -> None:
         self.point, self.plan, self.age, self._pay = point, plan, 0, objective.pay
         self.rows = np.append(columns, objective.rows.n_features)
         width = objective.shape[1]
@@ -94,6 +108,26 @@ class _Model:
         if not objective.free[-1]:
             self.matrix[-width:] = self.matrix[:, -width:] = 0.0
         self.l1, self.strengths = np.where(penalised, objective.l1, 0.0), (objective.l1, objective.l2)
+        self.root: Floats | None = None
+        if by_root:
+            ridge = np.diag(np.sqrt(objective.l2 * penalised + usual * damping))
+            self.root = merge_roots([objective.hessian_root(point.theta, columns), ridge])
+            self.root[:, -width:] *= objective.free[-1]
+
+    def needs_root(self, step: Floats, gain: float, loss: float, accuracy: Accuracy) -> bool:
+        """Whether the ridge against rounding may be hiding more than the gap required, along this step.
+
+        That matters once steps gain little and the ridge accounts for a hundredth of it, or the run is about to end.
+        """
+        allowed = accuracy.required * loss
+        if self.root is not None or len(self.matrix) > LARGEST_QR or abs(gain) > _ROOT_BELOW * loss:
+            return False
+        step = step[self.rows]
+        diagonal = self.matrix.diagonal().reshape(step.shape)
+        if step.shape[1] > 1:  # A shift common to all the classes is left to `recentre`, which finds it exactly.
+            step = step - (np.vecdot(diagonal, step) * invert(diagonal.sum(axis=1)))[:, None]
+        held_back = LEAST_RIDGE * float(np.vdot(diagonal, step**2))
+        return _BELOW_RIDGE * held_back > allowed and (held_back > gain / 100 or gain <= allowed)
 
     def serves(self, point: Point, columns: Integers, damping: float) -> bool:
         """Whether to keep this model for another step."""
@@ -102,19 +136,24 @@ class _Model:
         covered[self.rows] = True
         return not outdated and (damping > 0 or not self.damped) and bool(covered[columns].all())
 
-    def step(self, point: Point, enough: float) -> tuple[Floats, float, bool]:
+    def step(self, point: Point, accuracy: Accuracy) -> tuple[Floats, float, bool]:
+        """The step to the model's minimum, its gain there, and whether that gain can be believed."""
+        enough = max(SAFETY * accuracy.wanted, 1e-16) * point.loss
         theta, gradient = point.theta[self.rows], point.gradient[self.rows].ravel()
 
         def tidy(x: Floats) -> Floats:
             return recentre(x.reshape(theta.shape), *self.strengths).ravel()
 
         solution, fall, exact = solve_lasso(
-            self.matrix, gradient, theta.ravel(), self.l1, point.loss, enough, tidy if theta.shape[1] > 1 else None,
-            self._pay,
+            Hessian(self.matrix, self.root), gradient, theta.ravel(), self.l1, point.loss, enough,
+            tidy if theta.shape[1] > 1 else None, self._pay,
         )  # fmt: skip
         step = np.zeros(point.theta.shape)
         step[self.rows] = tidy(solution).reshape(theta.shape) - theta
-        return step, fall, exact
+        # A solve that is unfinished, or that rounding has led uphill, counts only if it could be wrong a millionfold
+        # and still show the gap. With a root, the gradient's own rounding keeps it going, and a hundredfold will do.
+        negligible = abs(fall) < (1e-6 if self.root is None else 1e-2) * accuracy.required * point.loss
+        return step, fall, (exact and fall >= 0) or negligible
 
     def learn(self, old: Point, new: Point) -> None:
         step, change = ((new.theta - old.theta)[self.rows].ravel(), (new.gradient - old.gradient)[self.rows].ravel())
@@ -155,18 +194,27 @@ def _propose(
     """
     excess = objective.subgradient(point.theta, point.gradient)
     columns, complete = _working_set(objective, point, excess)
-    plan = costs.plan(objective, level, len(columns))
+    plan = costs.plan(objective, min(level, costs.EXACT), len(columns))
     dearest = _DEAREST_TEXT_MODEL if _is_text(objective) else _DEAREST_MODEL
     dear = plan.cost > dearest and plan.cost * costs.iteration_cost(objective) > _CHEAP_MODEL
-    if (len(columns) + 1) * objective.shape[1] > costs.LARGEST_FACTOR or (dear and not insist):
+    if (len(columns) + 1) * objective.shape[1] > costs.LARGEST_FACTOR or (dear and not insist and level < _BY_ROOT):
         return _without_hessian(objective, point, excess, accuracy), None
     damping = min(_DAMPED_ABOVE, last_gap / point.loss / 10) if last_gap > _DAMPED_ABOVE * point.loss else 0.0
     if model is None or not model.serves(point, columns, damping):
-        model = _Model(objective, point, columns, plan, damping)
-    step, gap, exact = model.step(point, max(SAFETY * accuracy.wanted, 1e-16) * point.loss)
-    # An unfinished solve counts only if it could be wrong a millionfold and still show the gap.
-    solved = exact or abs(gap) < 1e-6 * accuracy.required * point.loss
+        model = _Model(objective, point, columns, plan, damping, level == _BY_ROOT)
+    step, gap, solved = model.step(point, accuracy)
     return _Proposal(step, -gap, gap, complete and solved and not model.damped), model
+
+
+def exact_step(objective: Objective, point: Point, accuracy: Accuracy) -> tuple[Floats, float, bool]:
+    """A step from a new and exact Hessian, J's slope along it, and whether that slope can vouch for the gap."""
+    columns, complete = _working_set(objective, point, objective.subgradient(point.theta, point.gradient))
+    plan = costs.plan(objective, costs.EXACT, len(columns))
+    model = _Model(objective, point, columns, plan, 0.0, by_root=False)
+    step, gap, solved = model.step(point, accuracy)
+    if model.needs_root(step, gap, point.loss, accuracy):
+        step, gap, solved = _Model(objective, point, columns, plan, 0.0, by_root=True).step(point, accuracy)
+    return step, -gap, complete and solved
 
 
 def _approach_by_columns(objective: Objective, point: Point, gap: float) -> Generator[Point, None, tuple[Point, float]]:
@@ -205,6 +253,9 @@ def proximal_newton(objective: Objective, point: Point, accuracy: Accuracy) -> S
         ratio = min(gap / last_gap, _SLOWEST_RATIO) if last_gap > 0 else 0.0
         confirmed = trusted and gap <= (1 - ratio) * SAFETY * accuracy.required * point.loss
         confirmed = confirmed and source.movement(point.theta, step, SETTLED) <= SETTLED
+        if model and model.needs_root(step, gap, point.loss, accuracy):
+            model, level = None, _BY_ROOT
+            continue
         if confirmed and model and model.guessed:
             model, level = None, costs.EXACT
             continue
@@ -212,8 +263,7 @@ def proximal_newton(objective: Objective, point: Point, accuracy: Accuracy) -> S
             model = None
             continue
         if confirmed:
-            # A coefficient that the step would set to zero is worth one more iteration.
-            zeroing = ((point.theta + step == 0) & (step != 0)).any()
+            zeroing = zeroes_any(point.theta, step)
             if (gap <= SAFETY * accuracy.wanted * point.loss and not zeroing) or flat >= FLAT_STEPS:
                 return Verdict("optimum")
 
@@ -224,15 +274,15 @@ def proximal_newton(objective: Objective, point: Point, accuracy: Accuracy) -> S
                 continue
             if confirmed or model is None or (not stale and not model.damped and model.plan.exact):
                 return Verdict("optimum" if confirmed else "stalled")
-            model, level, flat, last_gap = None, min(level + (not stale), costs.EXACT), 0, 0.0
+            model, level, flat, last_gap = None, level + (not stale and level < costs.EXACT), 0, 0.0
             continue
         if model is not None:
             model.age += passes
             if gap > _SLOW * last_gap and model.age >= model.plan.cost / 2:
                 # Progress is slow. After several passes on this model, blame its sample as well as its age.
-                level = min(level + (passes > 2 or model.age > 3), costs.EXACT)
+                level += (passes > 2 or model.age > 3) and level < costs.EXACT
                 model = None
-            elif not model.plan.exact or model.plan.cost > 4:
+            elif model.root is None and (not model.plan.exact or model.plan.cost > 4):
                 model.learn(point, new)
         flat = flat + 1 if is_flat(point, new) else 0
         point, last_gap = new, gap

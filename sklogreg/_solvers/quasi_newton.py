@@ -106,7 +106,7 @@ def _examine_factor(
     # The rows that creep have too little curvature to be sampled.
     if curvature.improve(costs.EXACT) or not fresh:
         return _Finding.OUTDATED
-    return partial_separation(objective, point, step) or _Finding.CREEPING
+    return partial_separation(objective, point.theta, step) or _Finding.CREEPING
 
 
 def _examine(

@@ -5,18 +5,24 @@ import math
 import numpy as np
 
 from sklogreg._objective import Objective, Point
+from sklogreg._rows import barrier, margins
+from sklogreg._rows.block import pad
+from sklogreg._solvers.line_search import line_search
+from sklogreg._solvers.preconditioners import Factor
 from sklogreg._solvers.protocol import Steps, Verdict
 from sklogreg._types import Floats, Mask
 
 #: Separated classes are followed until J is this small, so that the probabilities come out decisive.
 _NEGLIGIBLE_LOSS = 1e-6
 #: A longer list of columns would not help anyone find the cause.
-_MOST_NAMED = 10
+MOST_NAMED = 10
 #: A column with under this share of the largest one's influence is taken not to be involved.
 _NOISE = 1e-3
+#: Margins that still grow after so many steps of `examine` are taken to do so forever.
+_MOST_BARRIER_STEPS = 200
 
 
-def _unpenalised(objective: Objective) -> bool:
+def unpenalised(objective: Objective) -> bool:
     return not objective.l2 and not objective.l1 and objective.past is None
 
 
@@ -27,12 +33,12 @@ def _influence(objective: Objective, direction: Floats) -> Floats:
 
 def _blame(involved: Mask) -> Verdict:
     columns = np.flatnonzero(involved[:-1]).tolist()
-    return Verdict("separation", tuple(columns) if len(columns) <= _MOST_NAMED else ())
+    return Verdict("separation", tuple(columns) if len(columns) <= MOST_NAMED else ())
 
 
 def until_separated(objective: Objective, point: Point, run: Steps) -> Steps:
     """Pass on a run's points, until one classifies every row correctly and so shows that J has no minimum."""
-    if not _unpenalised(objective):
+    if not unpenalised(objective):
         return (yield from run)
     # A misclassified row has a loss of at least log 2, so above this J the test is seldom worth its pass.
     promising = max(math.log(2) / objective.rows.n_rows, _NEGLIGIBLE_LOSS)
@@ -63,16 +69,17 @@ def _complete_separation(objective: Objective, point: Point) -> Verdict:
     return Verdict("separation")
 
 
-def partial_separation(objective: Objective, point: Point, step: Floats) -> Verdict | None:
+def partial_separation(objective: Objective, theta: Floats, step: Floats) -> Verdict | None:
     """A verdict if a Newton step that no longer lowers J still moves some rows, all to their own side."""
-    if not _unpenalised(objective):
+    if not unpenalised(objective):
         return None
     influence = _influence(objective, step)
     # The other columns are still converging. Their share of the step is noise, to be cut at either level.
     for cut in (_NOISE, _NOISE**2):
         involved = influence > cut * influence.max()
-        if objective.falls_forever(point.theta, step * involved[:, None]):
-            return _blame(involved)
+        if objective.falls_forever(theta, direction := step * involved[:, None]):
+            # At zero no row is fitted exactly, so none is excused.
+            return _blame(involved)._replace(proved=objective.falls_forever(np.zeros_like(theta), direction))
     return None
 
 
@@ -80,3 +87,40 @@ def unfelt_separation(objective: Objective, direction: Floats) -> Verdict:
     """The verdict when a direction moves margins but has no curvature: those rows are already fitted exactly."""
     influence = _influence(objective, direction)
     return _blame(influence > _NOISE * influence.max())
+
+
+def _by_single_columns(objective: Objective) -> Verdict | None:
+    """The verdict if some column has a threshold with whole classes on each side, as a dummy that a class lacks has."""
+    ranges: margins.Ranges = objective.rows.sum(margins.class_ranges)
+    low, high = ranges.low, ranges.high
+    found = np.zeros(objective.rows.n_features, dtype=bool)
+    # Only the top of some class's range can be a threshold, and without an intercept only zero can.
+    for threshold in high if objective.free[-1] else [0.0]:
+        below, above = high <= threshold, low >= threshold
+        found |= (below | above).all(axis=0) & below.any(axis=0) & above.any(axis=0) & ~(below & above).all(axis=0)
+    return Verdict("separation", tuple(np.flatnonzero(found).tolist())) if found.any() else None
+
+
+def examine(objective: Objective, suspected: Verdict) -> Verdict | None:
+    """Decide from the rows alone whether the classes are separated. None means that J has a minimum.
+
+    The barrier has a minimum exactly when J has one. Unlike the loss, it keeps every row's curvature within reach, so
+    Newton's method settles the question. A step that raises no margin m by as much as 1 + |m| proves that there is a
+    minimum. Under separation, the steps tend to a direction that lowers no margin.
+    """
+    if verdict := _by_single_columns(objective):
+        return verdict
+    if suspected.proved:
+        return suspected
+    alone, origin = objective.with_barrier(1.0, loss=0.0), np.zeros(objective.shape)
+    point: Point | None = alone.evaluate(origin)
+    for _ in range(_MOST_BARRIER_STEPS):
+        if point is None:
+            break
+        step = -Factor(alone, point, math.inf).solve(point.gradient)
+        if max(objective.rows.sum(barrier.largest_rise, pad(point.theta), objective.survey.shift, pad(step))) < 0.5:
+            return None
+        if verdict := partial_separation(objective, origin, step / objective.movement(origin, step, math.inf)):
+            return verdict
+        point, _ = line_search(alone, point, step, float(np.vdot(point.gradient, step)), extend=True)
+    return Verdict("separation")
