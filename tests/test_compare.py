@@ -1,10 +1,16 @@
+from pathlib import Path
+
+import numpy as np
 import pytest
+import scipy.sparse as sp
+from numpy.testing import assert_allclose
 from sklearn.datasets import load_breast_cancer
+from sklearn.linear_model import SGDClassifier
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from oracles import cost, dense_data
+from oracles import cost, dense_data, minimum
 from sklogreg import GDLogisticRegression, GDLogisticRegressionCV, MapFeature, compare_with_sklearn
 from sklogreg._compat import RELEASE
 
@@ -51,3 +57,34 @@ def test_searches_stand_for_their_best_model(base):
     assert (getattr(theirs, name), getattr(chosen, name), theirs.n_features_in_) == (value, value, 10)
     with pytest.raises(TypeError, match="Expected a GDLogisticRegression"):
         compare_with_sklearn(theirs, *base)
+
+
+@pytest.mark.parametrize("stop", ["iter", "validation"])
+@pytest.mark.parametrize("coef_init", [None, [3, 3, 3]])
+def test_a_fitted_unseeded_descent_is_reported_as_it_is(base, stop, coef_init):
+    model = GDLogisticRegression(alpha=0.3, batch_size=4, stop=stop, max_iter=3 if stop == "iter" else 1000)
+    model.fit(*base, coef_init=coef_init if stop == "iter" else None)
+    assert compare_with_sklearn(model, *base).sklogreg.loss == pytest.approx(cost(model, *base), rel=1e-12)
+
+
+@pytest.mark.parametrize("other", [dense_data(300, 3), dense_data(300, 4), dense_data(300, 3, 3)])
+def test_a_model_fitted_on_other_rows_is_fitted_again(base, other):
+    result = compare_with_sklearn(GDLogisticRegression().fit(*base), *other)
+    assert result.sklogreg.loss == pytest.approx(minimum(*other), rel=1e-7)
+
+
+def test_l1_with_int64_indices(base):
+    X = sp.csr_array(base[0])
+    X.indices, X.indptr = X.indices.astype(np.int64), X.indptr.astype(np.int64)
+    result = compare_with_sklearn(GDLogisticRegression(l1_ratio=1), X, base[1])
+    assert result.sklearn.loss == pytest.approx(result.sklogreg.loss, rel=1e-2)
+
+
+def test_the_manuals_alpha_for_sgd_classifier_counts_rows_and_not_weight(base):
+    manual = " ".join((Path(__file__).parents[1] / "docs" / "scikit-learn.md").read_text("utf-8").split())
+    assert "| `alpha=a / n` | **`reg_lambda=a`** |" in manual
+    assert "n is the number of training rows" in manual
+    (X, y), weight = base, np.linspace(1, 9, 300)
+    sgd = SGDClassifier("log_loss", alpha=200 / len(y), max_iter=2000, tol=None, random_state=0)
+    sgd.fit(X, y, sample_weight=weight)
+    assert_allclose(sgd.coef_, GDLogisticRegression(reg_lambda=200).fit(X, y, weight).coef_, rtol=0.02)

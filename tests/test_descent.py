@@ -155,3 +155,11 @@ def test_validation_keeps_the_best_coefficients(options):
     assert best < model.n_iter_[0]
     assert_array_equal(model.coef_, model.coef_path_[best])
     assert model.loss_ == model.loss_curve_[best]
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_validation_says_optimum_only_of_the_last_iterate(seed):
+    X, y = dense_data(200, 30, seed=seed)
+    model = GDLogisticRegression(stop="validation", n_iter_no_change=50, random_state=seed, keep_path=True).fit(X, y)
+    kept_the_last = np.array_equal(model.coef_, model.coef_path_[-1])
+    assert model.stop_reason_ == ("optimum" if kept_the_last else "validation")

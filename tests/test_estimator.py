@@ -148,8 +148,9 @@ def test_pickles_name_nothing_private(base):
     assert_array_equal(pickle.loads(saved).predict_proba(base[0]), model.predict_proba(base[0]))
 
 
-def test_models_saved_by_the_first_format_still_work(base):
-    saved = pickle.loads((Path(__file__).parent / "saved" / "format-1.pickle").read_bytes())
+@pytest.mark.parametrize(("version", "scoring"), [(1, "auto"), (2, "neg_log_loss")])
+def test_models_saved_in_each_format_still_work(base, version, scoring):
+    saved = pickle.loads((Path(__file__).parent / "saved" / f"format-{version}.pickle").read_bytes())
     X, y = base
     terms = saved["map"].transform(X)
     for name in ("fit", "stream", "descent", "cv"):
@@ -158,6 +159,8 @@ def test_models_saved_by_the_first_format_still_work(base):
         before = cost(saved[name], terms, y)
         assert cost(saved[name].partial_fit(terms, y, total_weight=300), terms, y) < 1.01 * before
     assert saved["map"].get_feature_names_out()[-1] == "x2^2"
+    # Both were saved with scoring="neg_log_loss", under which the first format's score was the accuracy.
+    assert (saved["cv"].scoring, saved["cv"].score(terms, y) > 0) == (scoring, version == 1)
 
 
 def extra_memory(X, y):

@@ -94,3 +94,15 @@ def test_output_larger_than_memory_is_refused():
 def test_bad_parameters(options):
     with pytest.raises(ValueError, match=f"'{next(iter(options))}' parameter of MapFeature must be"):
         MapFeature(**options).fit([[1.0]])
+
+
+@pytest.mark.parametrize("limit", ["150000000\n", "max\n"])
+def test_a_containers_limit_counts(monkeypatch, tmp_path, limit):
+    (tmp_path / "memory.max").write_text(limit)
+    monkeypatch.setattr("sklogreg._map_feature._CONTAINER_LIMITS", [tmp_path / "memory.max", tmp_path / "absent"])
+    X = np.zeros((700_000, 2))
+    if limit == "max\n":
+        assert MapFeature().fit_transform(X).shape == (700_000, 28)
+    else:
+        with pytest.raises(ValueError, match="highest degree that fits is 5"):
+            MapFeature().fit_transform(X)

@@ -143,3 +143,28 @@ def test_what_a_stream_cannot_do(base):
         GDLogisticRegression().partial_fit(*base)
     with pytest.raises(ValueError, match="'balanced' is not supported"):
         GDLogisticRegression(class_weight="balanced").partial_fit(*base, [0, 1])
+
+
+def test_a_switch_to_the_adaptive_schedule_goes_on_from_alpha(base):
+    X, y = base
+    model = feed(GDLogisticRegression(alpha=0.1), np.tile(X, (7, 1)), np.tile(y, 7), 10)
+    switched = pickle.loads(pickle.dumps(model)).set_params(schedule="adaptive")
+    assert_array_equal(switched.partial_fit(X, y).coef_, model.partial_fit(X, y).coef_)
+
+
+def test_deleting_the_coefficients_starts_a_new_stream(base):
+    X, y = base
+    model, wide = GDLogisticRegression(keep_path=True).fit(X + 5, y), np.column_stack([X, X**2])
+    del model.coef_
+    fresh = feed(GDLogisticRegression(keep_path=True), wide, y, 100)
+    feed(model, wide, y, 100)
+    for name in ("coef_", "loss_curve_", "n_iter_", "coef_path_"):
+        assert_array_equal(getattr(model, name), getattr(fresh, name))
+
+
+def test_widening_the_coefficients_is_refused(base):
+    X, y = base
+    model = GDLogisticRegression().fit(X, y)
+    model.coef_, model.n_features_in_ = np.zeros((1, 6)), 6
+    with pytest.raises(ValueError, match="the shape of coef_ has changed"):
+        model.partial_fit(np.column_stack([X, X**2]), y)

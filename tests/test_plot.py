@@ -5,6 +5,7 @@ import pandas as pd
 import polars as pl
 import pytest
 from matplotlib import pyplot
+from matplotlib.colors import to_hex
 from numpy.testing import assert_allclose
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV
@@ -119,3 +120,12 @@ def test_without_matplotlib(base, monkeypatch):
         patch.setitem(sys.modules, "matplotlib", None)
         with pytest.raises(ImportError, match="pip install matplotlib"):
             plot.plot_data(base[0][:, :2], base[1])
+
+
+def test_each_of_nine_classes_has_its_own_shade():
+    y = np.arange(180) % 9
+    X = np.column_stack(np.divmod(y, 3)) + np.random.default_rng(0).normal(0, 0.1, (180, 2))
+    ax = plot.plot_decision_boundary(GDLogisticRegression().fit(X, y), X, y, shade=True)
+    shades = {to_hex(colour) for colour in np.unique(ax.images[0].get_array()[..., :3].reshape(-1, 3), axis=0)}
+    assert shades == {to_hex(line.get_color()) for line in ax.lines}
+    assert len(shades) == 9

@@ -5,11 +5,13 @@ import warnings
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.sparse as sp
 import sklearn
 from numpy.testing import assert_allclose
 from sklearn import ensemble, feature_selection, model_selection
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import make_column_transformer
+from sklearn.datasets import load_breast_cancer
 from sklearn.exceptions import ConvergenceWarning, SkipTestWarning
 from sklearn.experimental import enable_halving_search_cv  # noqa: F401
 from sklearn.linear_model import LogisticRegression
@@ -175,3 +177,24 @@ def test_a_warning_turned_into_an_error_leaves_the_estimator_unfitted(base):
     with pytest.raises(ConvergenceWarning):
         model.fit(*base)
     assert vars(model) == model.get_params()
+
+
+@pytest.mark.parametrize(
+    "lasso", [GDLogisticRegression(l1_ratio=1), GDLogisticRegressionCV(l1_ratio=1, reg_lambdas=[1])]
+)
+def test_select_from_model_keeps_what_the_lasso_keeps(lasso):
+    X, y = load_breast_cancer(return_X_y=True)
+    selector = feature_selection.SelectFromModel(lasso).fit(StandardScaler().fit_transform(X), y)
+    assert selector.get_support().tolist() == (selector.estimator_.coef_[0] != 0).tolist()
+    assert selector.get_support().sum() == 16
+    assert selector.set_params(estimator__l1_ratio=0.5).fit(X, y).threshold_ == np.abs(selector.estimator_.coef_).mean()
+
+
+@pytest.mark.skipif("sparse_interface" not in sklearn.get_config(), reason="this release has no such setting")
+@pytest.mark.parametrize(("interface", "kind"), [("sparray", sp.csr_array), ("spmatrix", sp.csr_matrix)])
+def test_sparsify_follows_the_sparse_interface(base, interface, kind):
+    model = GDLogisticRegression().fit(*base)
+    expected = model.predict_proba(base[0])
+    with sklearn.config_context(sparse_interface=interface):
+        assert type(model.sparsify().coef_) is kind
+    assert_allclose(model.predict_proba(base[0]), expected)

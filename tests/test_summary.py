@@ -110,3 +110,26 @@ def test_other_rows_are_refused(base):
         with pytest.raises(ValueError, match="not the rows that the model was fitted on"):
             summarize(model, *other)
     assert_allclose(summarize(model, X[::-1], y[::-1]).std_err, summarize(model, X, y).std_err)
+
+
+@pytest.mark.parametrize(("n", "n_classes"), [(10_000, 2), (300_000, 2), (20_000, 3)])
+def test_a_default_fit_gives_statsmodels_figures_in_every_digit(n, n_classes):
+    X, y = dense_data(n, 3, n_classes, raw=True)
+    X = np.column_stack([X, np.random.default_rng(1).random(n) < 0.3])
+    ours = summarize(fitted(X, y), X, y)
+    theirs = (sm.Logit if n_classes == 2 else sm.MNLogit)(y, sm.add_constant(X)).fit(disp=0, tol=1e-12)
+    assert_allclose(ours.coef, theirs.params.T, rtol=1e-7)
+    assert_allclose(ours.std_err, theirs.bse.T, rtol=1e-6)
+    assert_allclose(ours.p_value, theirs.pvalues.T, rtol=1e-5, atol=1e-10)
+
+
+@pytest.mark.parametrize("robust", ["cluster", "HC3", "HC0", None, 1])
+def test_robust_is_true_or_false(base, robust):
+    with pytest.raises(ValueError, match="'robust' parameter of summarize must be True or False"):
+        summarize(fitted(*base), *base, robust=robust)
+
+
+def test_a_full_set_of_dummies_is_called_collinear_for_three_classes():
+    rng = np.random.default_rng(0)
+    X, y = np.eye(4)[rng.integers(4, size=500)], rng.integers(3, size=500)
+    assert "collinear" in str(summarize(fitted(X, y), X, y))
