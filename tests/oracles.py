@@ -8,6 +8,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import scipy.sparse as sp
+from scipy.linalg import cho_solve
 from scipy.optimize import linprog
 from scipy.special import expit, logsumexp, softmax
 from threadpoolctl import threadpool_limits
@@ -124,19 +125,20 @@ def _softmax_loss(A, theta, y, weight):
     return weight @ logsumexp(scores - scores[np.arange(len(y)), y, None], axis=1)
 
 
-def _softmax_derivatives(A, theta, y, weight):
-    """The gradient of `_softmax_loss`, and its Hessian in the order of ``theta.ravel()``."""
-    P, identity = softmax(A @ theta, axis=1), np.eye(theta.shape[1])
-    hessian = np.empty((*theta.shape, *theta.shape))
+def _softmax_derivatives(A, scores, y, weight):
+    """The gradient of `_softmax_loss` at these scores, and its Hessian in the order of ``theta.ravel()``."""
+    P, identity, shape = softmax(scores, axis=1), np.eye(scores.shape[1]), (A.shape[1], scores.shape[1])
+    hessian = np.empty((*shape, *shape))
     for k, unit in enumerate(identity):
         # 1 − p is summed from the other classes, since it would round to 0 where p is near 1.
         mixing = (weight * P[:, k])[:, None] * (unit * (P @ (1 - unit))[:, None] - P * (1 - unit))
-        hessian[:, k] = (A.T @ (A[:, :, None] * mixing[:, None, :]).reshape(len(A), -1)).reshape(-1, *theta.shape)
+        hessian[:, k] = (A.T @ (A[:, :, None] * mixing[:, None, :]).reshape(len(A), -1)).reshape(-1, *shape)
     wrong = P * (1 - identity[y])
     residual = wrong - identity[y] * wrong.sum(axis=1, keepdims=True)
-    return A.T @ (weight[:, None] * residual), hessian.reshape(theta.size, -1)
+    return A.T @ (weight[:, None] * residual), hessian.reshape(shape[0] * shape[1], -1)
 
 
+@threadpool_limits.wrap(1)  # On many small products, BLAS's threads only get in each other's way.
 def minimum(X, y, reg_lambda=1.0, sample_weight=None, fit_intercept=True):
     """The least J under an L2 penalty, by damped Newton steps in an orthonormal basis of the columns."""
     X, y, weight = _weighted_rows(X, y, sample_weight)
@@ -153,7 +155,7 @@ def minimum(X, y, reg_lambda=1.0, sample_weight=None, fit_intercept=True):
 
     theta = np.zeros((A.shape[1], n_classes))
     for _ in range(300):
-        gradient, hessian = _softmax_derivatives(A, theta, y, weight)
+        gradient, hessian = _softmax_derivatives(A, A @ theta, y, weight)
         gradient += B.T @ B @ theta
         hessian += np.kron(B.T @ B, np.eye(n_classes))
         step = np.linalg.lstsq(hessian, gradient.ravel(), rcond=1e-15)[0].reshape(theta.shape)
@@ -163,21 +165,22 @@ def minimum(X, y, reg_lambda=1.0, sample_weight=None, fit_intercept=True):
     return total(theta) / weight.sum()
 
 
-@threadpool_limits.wrap(1)  # On its many small products, BLAS's threads only get in each other's way.
-def penalised_minimum(X, y, reg_lambda=1.0, l1_ratio=0.0, sample_weight=None):
-    """The least J under any penalty, by damped Newton steps on the columns themselves and a barrier method for L1.
+@threadpool_limits.wrap(1)
+def penalised_minimum(X, y, reg_lambda=1.0, l1_ratio=0.0, sample_weight=None, start=None):
+    """The least J under any penalty, by damped Newton steps and a barrier method for L1.
 
     λ·|w| becomes the least of λ·u − μ·log(u² − w²) over u, which is smooth. Its minimiser is within 2μ of the true
-    minimum for each coefficient, so the steps follow it while μ falls.
+    minimum for each coefficient, so the steps follow it while μ falls. They begin at zero, or at the model `start`.
     """
     X, y, weight = _weighted_rows(X, y, sample_weight)
-    X = (X - np.median(X, axis=0))[:, np.ptp(X, axis=0) > 0]
+    centre, varying = np.median(X, axis=0), np.ptp(X, axis=0) > 0
+    X = (X - centre)[:, varying]
     A, n_classes = np.column_stack([X, np.ones(len(X))]), y.max() + 1
     # The first class's scores stay at zero if there are two, and otherwise only its intercept does.
     free = np.ones((A.shape[1], n_classes), bool)
     free[slice(None) if n_classes == 2 else -1, 0] = False
     strength = np.append(np.full(X.shape[1], reg_lambda), 0.0)[:, None]
-    l1, l2 = strength * l1_ratio, strength * (1 - l1_ratio)
+    l1, l2, (Q, R) = strength * l1_ratio, strength * (1 - l1_ratio), np.linalg.qr(A)
 
     def total(theta, mu):
         smooth = mu + np.hypot(mu, l1 * theta)
@@ -185,16 +188,19 @@ def penalised_minimum(X, y, reg_lambda=1.0, l1_ratio=0.0, sample_weight=None):
         return _softmax_loss(A, theta, y, weight) + np.sum(barrier + l2 * theta**2 / 2)
 
     def newton_step(theta, mu):
-        gradient, hessian = _softmax_derivatives(A, theta, y, weight)
-        root = np.hypot(mu, l1 * theta)
-        gradient = (gradient + l1**2 * theta / (mu + root) + l2 * theta)[free]
-        hessian = hessian[np.ix_(free.ravel(), free.ravel())]
-        hessian += np.diag((l1**2 * mu / root / (mu + root) + l2)[free] + 1e-15 * hessian.diagonal())
-        scale, step = np.sqrt(hessian.diagonal()), np.zeros(free.shape)
-        step[free] = np.linalg.solve(hessian / scale / scale[:, None], gradient / scale) / scale
+        # The Hessian is formed in an orthonormal basis and then kept as a root, so that nearly dependent columns count.
+        gradient, hessian = _softmax_derivatives(Q, A @ theta, y, weight)
+        radius, ridge = np.hypot(mu, l1 * theta), np.diag(1e-13 * hessian.diagonal() + 1e-300)
+        gradient = (R.T @ gradient + l1**2 * theta / (mu + radius) + l2 * theta)[free]
+        loss_root = np.linalg.cholesky(hessian + ridge).T @ np.kron(R, np.eye(n_classes))[:, free.ravel()]
+        penalty_root = np.diag(np.sqrt(l1**2 * mu / radius / (mu + radius) + l2)[free])
+        step = np.zeros(free.shape)
+        step[free] = cho_solve((np.linalg.qr(np.vstack([loss_root, penalty_root]), mode="r"), False), gradient)
         return step, step[free] @ gradient
 
     theta = np.zeros(free.shape)
+    if start is not None:
+        theta[:, -len(start.coef_) :] = np.vstack([start.coef_.T[varying], start.coef_ @ centre + start.intercept_])
     mu = total(theta, 0) / theta.size
     while 2 * mu * theta.size > 1e-11 * total(theta, 0):
         mu /= 8

@@ -161,7 +161,8 @@ def edit(model, rng):
         case 0 | 1:
             width = rng.choice([1, 4, 6, 3000])
             model.coef_ = rng.normal(size=(len(model.intercept_), width))
-            model.n_features_in_ = width if rng.random() < 0.7 else model.n_features_in_
+            if rng.random() < 0.7:
+                model.n_features_in_ = width
         case 2:
             n_classes = rng.choice([1, 2, 3, 4, 9])
             model.classes_ = np.arange(n_classes)

@@ -4,7 +4,7 @@ import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.linear_model import LogisticRegression
 
-from oracles import cost, dense_data, loss_gradient, minimum, penalised_minimum, sparse_data
+from oracles import cost, dense_data, draw_labels, loss_gradient, minimum, penalised_minimum, sparse_data
 from sklogreg import GDLogisticRegression
 from sklogreg._compat import penalty_parameters
 from sklogreg._objective import Objective
@@ -128,13 +128,15 @@ def test_a_column_that_repeats_another_in_other_units_with_coded_missing_values(
     assert model.loss_ == pytest.approx(1.37916731, rel=1e-7)
 
 
-@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("seed", range(10))
 def test_columns_that_differ_only_by_rounding_under_decaying_weights(seed):
-    X, y = dense_data(1500, 5, 5, seed=seed)
-    X, weight = np.float32(1e3 * np.column_stack([X, 2.54 * X[:, 0]])), np.exp(-np.linspace(0, 50, 1500))
+    rng = np.random.default_rng(seed)
+    X, weight = rng.normal(size=(1500, 6)), np.exp(-np.linspace(0, 50, 1500))
+    y = draw_labels(rng, 0.7 * X @ rng.normal(size=(6, 6)) + 2 * rng.normal(size=6))
+    X = np.float32(1e3 * np.column_stack([X, 2.54 * X[:, 0], X[:, 0] ** 2]))
     model = GDLogisticRegression(reg_lambda=1e-8, l1_ratio=1).fit(X, y, weight)
     assert model.converged_
-    assert cost(model, X, y, 1e-8, 1, weight) <= (1 + 1e-7) * penalised_minimum(X, y, 1e-8, 1, weight)
+    assert cost(model, X, y, 1e-8, 1, weight) == pytest.approx(penalised_minimum(X, y, 1e-8, 1, weight), rel=1e-7)
 
 
 @pytest.mark.parametrize("l1_ratio", [0, 0.5, 1])

@@ -25,7 +25,7 @@ def assert_right_verdict(X, y, form=np.asarray):
     else:
         model = GDLogisticRegression(reg_lambda=0).fit(form(X), y)
         assert model.stop_reason_ == "optimum"
-        assert cost(model, X, y, 0) <= (1 + 1e-7) * minimum(X, y, 0)
+        assert cost(model, X, y, 0) == pytest.approx(minimum(X, y, 0), rel=1e-7)
     return model
 
 

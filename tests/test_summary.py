@@ -129,7 +129,9 @@ def test_robust_is_true_or_false(base, robust):
         summarize(fitted(*base), *base, robust=robust)
 
 
-def test_a_full_set_of_dummies_is_called_collinear_for_three_classes():
+@pytest.mark.parametrize("n_classes", [3, 4, 5])
+def test_a_full_set_of_dummies_is_called_collinear_for_more_classes(n_classes):
     rng = np.random.default_rng(0)
-    X, y = np.eye(4)[rng.integers(4, size=500)], rng.integers(3, size=500)
+    X = np.column_stack([np.eye(k)[rng.integers(k, size=600)] for k in (2, 3, 5)])
+    y = rng.integers(n_classes, size=600)
     assert "collinear" in str(summarize(fitted(X, y), X, y))

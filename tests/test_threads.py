@@ -74,14 +74,22 @@ def in_a_thread(call):
         return pool.submit(call).result()
 
 
-def test_the_thread_count_changes_no_bit_of_an_l1_fit_in_a_worker_thread():
-    X, y = dense_data(5000, 16, 26, raw=True)
+def test_the_thread_count_changes_no_bit_of_an_l1_fit_in_a_worker_thread(real):
+    X, y = real("letter")
 
     def fit_with(count):
         with threadpool_limits(count):
             return GDLogisticRegression(l1_ratio=1).fit(X, y).coef_
 
     assert_array_equal(in_a_thread(lambda: fit_with(1)), in_a_thread(lambda: fit_with(2)))
+
+
+def test_a_worker_thread_holds_blas_too():
+    def held():
+        with single_threaded_blas():
+            return blas_threads()
+
+    assert in_a_thread(held) == {1}
 
 
 def test_blas_is_held_until_the_last_of_two_overlapping_fits_ends():
