@@ -145,7 +145,7 @@ def summarize(
         except InvalidInference as cause:
             theta, matrix = objective.uncentre(objective.centre(theta)), None
             notes.append(f"No standard errors: {cause}")
-        shown = np.roll(objective.unknowns, 1) if classifier.fit_intercept else objective.columns
+        shown = np.append(rows.n_features, objective.columns) if classifier.fit_intercept else objective.columns
         # Each row of `contrast` is one class against the first.
         contrast = np.ones((1, 1)) if len(classes) == 2 else np.eye(len(classes))[1:] - np.eye(len(classes))[0]
         shape = (len(shown),) if len(classes) == 2 else (len(classes) - 1, len(shown))

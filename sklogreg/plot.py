@@ -11,12 +11,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import scipy.sparse as sp
-from sklearn.utils import check_array
 
+from sklogreg._inputs.features import as_matrix
 from sklogreg._inputs.labels import check_lengths, number_among, number_labels
 from sklogreg._linear import LinearClassifier
 from sklogreg._models import take_apart
 from sklogreg._progress import describe
+from sklogreg._rows.survey import refuse_non_finite
 from sklogreg._types import Array, Data, Floats, Integers
 
 if TYPE_CHECKING:
@@ -75,14 +76,15 @@ def _legend(ax: Any, handles: Sequence[Any], **options: Any) -> None:
 
 
 def _two_columns(X: Data) -> Floats:
-    points = check_array(X, accept_sparse=True, dtype=np.float64, input_name="X")
+    points = as_matrix(X)
+    refuse_non_finite(points, owner="sklogreg.plot")
     if points.shape[1] != 2:
         raise ValueError(
             f"A plot needs exactly 2 columns, but X has {points.shape[1]}. Choose two, or reduce X with "
             "PCA(n_components=2), and fit on those. If X is MapFeature's output, put MapFeature in a Pipeline and "
             "pass the original columns."
         )
-    return np.asarray(points.toarray() if sp.issparse(points) else points)
+    return np.asarray(points.toarray() if sp.issparse(points) else points, dtype=np.float64)
 
 
 def _name_axes(ax: Any, X: Data) -> None:

@@ -100,6 +100,21 @@ def test_rows_keep_their_labels_through_merges_and_shuffles(tables, reorder):
     assert dask.config.get("dataframe.shuffle.method") is None
 
 
+@pytest.mark.parametrize("method", ["disk", "tasks"])
+def test_arguments_that_went_through_a_shuffle_separately_are_refused(tables, method):
+    frame, left, right = tables
+    with dask.config.set({"dataframe.shuffle.method": method}):
+        rows = dd.merge(left, right, on="key")
+        X, y = rows[["x0", "x1"]], rows["label"]
+        for pair in [(X.to_dask_array(), y), (X, y.to_dask_array()), (X, y.compute()), (X, y.persist())]:
+            with pytest.raises(ValueError, match="come out of a merge, sort or shuffle"):
+                GDLogisticRegression().fit(*pair)
+        rows = rows.persist()
+    assert_same_fit(
+        (rows[["x0", "x1"]].to_dask_array(), rows["label"].compute()), frame[["x0", "x1"]].to_numpy(), frame["label"]
+    )
+
+
 def test_predictions_can_be_assigned_to_the_frame_that_they_came_from(tables):
     frame, left, _ = tables
     model = GDLogisticRegression().fit(frame[["x1", "x2"]], frame["label"])
