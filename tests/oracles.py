@@ -174,7 +174,9 @@ def penalised_minimum(X, y, reg_lambda=1.0, l1_ratio=0.0, sample_weight=None, st
     """
     X, y, weight = _weighted_rows(X, y, sample_weight)
     centre, varying = np.median(X, axis=0), np.ptp(X, axis=0) > 0
-    X = (X - centre)[:, varying]
+    # With the largest rows first, QR's rounding does not swamp the small ones.
+    order = np.argsort(-np.abs(X - centre).max(axis=1))
+    X, y, weight = (X - centre)[order][:, varying], y[order], weight[order]
     A, n_classes = np.column_stack([X, np.ones(len(X))]), y.max() + 1
     # The first class's scores stay at zero if there are two, and otherwise only its intercept does.
     free = np.ones((A.shape[1], n_classes), bool)

@@ -103,3 +103,12 @@ def test_a_flat_cost_or_gradient_does_not_pass_for_convergence(base, stop, optio
     assert model.n_iter_[0] < model.max_iter
     assert with_warnings(model.fit, *base)[1] == []
     assert model.stop_reason_ in (stop, "optimum")
+
+
+@pytest.mark.parametrize("value", [1e12, 1e50, 1e110])
+def test_one_huge_value_is_not_separation(base, value):
+    X, y = base
+    X[np.argmax(y), 0] = value  # This column favours that row's class, so the row is fitted exactly at no cost.
+    others = np.arange(300) != np.argmax(y)
+    model = GDLogisticRegression(reg_lambda=0).fit(X, y)
+    assert model.loss_ == pytest.approx(minimum(X[others], y[others], 0) * 299 / 300, rel=1e-7)

@@ -186,6 +186,5 @@ def align(X: Data, y: Data, sample_weight: Data) -> Aligned:
         raise ValueError("Found Dask input with 0 sample(s), while a minimum of 1 is required.")
     ends = np.cumsum([length for length, _ in found if length])
     recut, persisted = zip(*(_recut(*column, ends) for column in zip(others, columns, strict=True)), strict=True)
-    return Aligned(
-        matrices, recut[0], recut[1] if weighted else [sample_weight] * len(matrices), int(ends[-1]), persisted
-    )
+    weights = recut[1] if weighted else [sample_weight] * len(matrices)
+    return Aligned(matrices, recut[0], weights, int(ends[-1]), persisted)

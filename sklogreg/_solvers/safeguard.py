@@ -29,8 +29,6 @@ _STANDSTILL, _LARGEST_SCORE = 40, 1e10
 _CUT, _CENTRED = 4, 0.1
 #: A μ that counts for nothing, but still asks `Factor` to make do with dependent columns.
 _NO_BARRIER = 1e-300
-#: At μ = 0, steps that move margins and gain nothing are given this long to get past a huge value.
-_MOST_CREEPING = 60
 #: Under separation there is no gap to vouch for, so QR's extra digits are bought only up to this many coefficients.
 _CHEAP_QR = 200
 
@@ -44,7 +42,7 @@ def _exact_step(objective: Objective, point: Point, accuracy: Accuracy, separate
 
 def _barrier_method(objective: Objective, accuracy: Accuracy, separated: Verdict | None) -> Steps:
     """Yield each new point from zero, since the point that other steps have reached may be among the walls."""
-    point, mu, creeping = objective.evaluate(np.zeros(objective.shape)), float(objective.rows.n_classes - 1), 0
+    point, mu = objective.evaluate(np.zeros(objective.shape)), float(objective.rows.n_classes - 1)
     for _ in range(_MOST_STEPS):
         allowed = SAFETY * accuracy.required * point.loss
         last_stage = mu < allowed / 100
@@ -55,9 +53,8 @@ def _barrier_method(objective: Objective, accuracy: Accuracy, separated: Verdict
         step, slope, trusted = _exact_step(blended, start, accuracy, bool(separated))
         arrived = last_stage and trusted and -slope <= allowed
         if arrived:
-            creeping += 1
             settled = objective.movement(point.theta, step, SETTLED) <= SETTLED and not zeroes_any(point.theta, step)
-            if settled or separated or creeping > _MOST_CREEPING:
+            if settled or separated:
                 return separated or Verdict("optimum")
         new, _ = line_search(target, start, step, slope, extend=True)
         if last_stage and (new is None or (separated and start.loss - new.loss <= allowed)):
@@ -80,11 +77,8 @@ def _take_over(objective: Objective, best: Point, accuracy: Accuracy, separated:
             break
         if point.loss < best.loss:
             yield (best := point)
-    if point.loss > (1 + accuracy.required) * best.loss:
-        return separated or Verdict("stalled")
-    if point is not best:
-        yield point  # It is as good, and its coefficients have not been thrown far.
-    return verdict
+    # A verdict of the optimum is refuted if other steps had already gone clearly lower.
+    return verdict if separated or point.loss <= (1 + accuracy.required) * best.loss else Verdict("stalled")
 
 
 def _thrown_far(objective: Objective, point: Point) -> bool:

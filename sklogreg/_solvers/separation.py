@@ -18,8 +18,10 @@ _NEGLIGIBLE_LOSS = 1e-6
 MOST_NAMED = 10
 #: A column with under this share of the largest one's influence is taken not to be involved.
 _NOISE = 1e-3
-#: Margins that still grow after so many steps of `examine` are taken to do so forever.
+#: If `examine` has not decided in so many steps, as beside a value of 1e100, the run's own verdict stands.
 _MOST_BARRIER_STEPS = 200
+#: Finding each column's range within each class takes about as long as this many passes.
+_RANGE_PASSES = 8
 
 
 def unpenalised(objective: Objective) -> bool:
@@ -91,6 +93,7 @@ def unfelt_separation(objective: Objective, direction: Floats) -> Verdict:
 
 def _by_single_columns(objective: Objective) -> Verdict | None:
     """The verdict if some column has a threshold with whole classes on each side, as a dummy that a class lacks has."""
+    objective.pay(_RANGE_PASSES * objective.rows.cost)
     ranges: margins.Ranges = objective.rows.sum(margins.class_ranges)
     low, high = ranges.low, ranges.high
     found = np.zeros(objective.rows.n_features, dtype=bool)
@@ -123,4 +126,4 @@ def examine(objective: Objective, suspected: Verdict) -> Verdict | None:
         if verdict := partial_separation(objective, origin, step / objective.movement(origin, step, math.inf)):
             return verdict
         point, _ = line_search(alone, point, step, float(np.vdot(point.gradient, step)), extend=True)
-    return Verdict("separation")
+    return suspected if suspected.reason == "separation" else None
