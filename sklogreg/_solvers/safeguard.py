@@ -29,6 +29,8 @@ _STANDSTILL, _LARGEST_SCORE = 40, 1e10
 _CUT, _CENTRED = 4, 0.1
 #: A μ that counts for nothing, but still asks `Factor` to make do with dependent columns.
 _NO_BARRIER = 1e-300
+#: At μ = 0, steps that move margins and gain nothing get this many tries to halve their slope.
+_MOST_STUCK = 30
 #: Under separation there is no gap to vouch for, so QR's extra digits are bought only up to this many coefficients.
 _CHEAP_QR = 200
 
@@ -43,6 +45,7 @@ def _exact_step(objective: Objective, point: Point, accuracy: Accuracy, separate
 def _barrier_method(objective: Objective, accuracy: Accuracy, separated: Verdict | None) -> Steps:
     """Yield each new point from zero, since the point that other steps have reached may be among the walls."""
     point, mu = objective.evaluate(np.zeros(objective.shape)), float(objective.rows.n_classes - 1)
+    slopes = []
     for _ in range(_MOST_STEPS):
         allowed = SAFETY * accuracy.required * point.loss
         last_stage = mu < allowed / 100
@@ -54,7 +57,10 @@ def _barrier_method(objective: Objective, accuracy: Accuracy, separated: Verdict
         arrived = last_stage and trusted and -slope <= allowed
         if arrived:
             settled = objective.movement(point.theta, step, SETTLED) <= SETTLED and not zeroes_any(point.theta, step)
-            if settled or separated:
+            # Past a huge value, each step shrinks the slope. One that stays as it is comes from rounding.
+            slopes.append(slope)
+            stuck = len(slopes) > _MOST_STUCK and slope < slopes[-_MOST_STUCK] / 2
+            if settled or stuck or separated:
                 return separated or Verdict("optimum")
         new, _ = line_search(target, start, step, slope, extend=True)
         if last_stage and (new is None or (separated and start.loss - new.loss <= allowed)):
