@@ -116,6 +116,7 @@ def safeguarded(objective: Objective, point: Point, accuracy: Accuracy, run: Ste
     if verdict.reason == "optimum":
         return verdict
     separated = examine(objective, verdict) if unbounded else None
-    if separated and verdict.reason == "separation":
+    # A run that only inferred the separation has lost sight of some rows, and may have left the others unfinished.
+    if separated and verdict.proved:
         return separated
     return (yield from _take_over(objective, point, accuracy, separated))
