@@ -88,7 +88,7 @@ def test_damaged_sparse_matrices(seed):
     X.sum_duplicates()
     name = rng.choice(ARRAYS[X.format])
     values = damage(getattr(X, name), rng)
-    setattr(X, name, values.clip(-9, 9) if name == "data" else values)
+    setattr(X, name, np.minimum(np.abs(values), 9) if name == "data" else values)
     dense, model = meaning(X), GDLogisticRegression().fit(clean, y)
     descent = GDLogisticRegression(alpha=0.01, batch_size=7, stop="iter", max_iter=2, shuffle=False)
     calls = {

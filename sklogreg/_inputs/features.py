@@ -54,7 +54,7 @@ def check_features(estimator: Any, X: Data, *, reset: bool, for_fitting: bool = 
     plain = X
     if names is not None:
         same = hasattr(X, "to_numpy") and hasattr(X, "columns") and np.asarray(X.columns).tolist() == names.tolist()
-        plain = X.to_numpy() if same and len(X) <= _SMALL_FRAME else None
+        plain = X.to_numpy() if same and len(X) <= _SMALL_FRAME and not is_sparse_frame(X) else None
     if _is_plain(plain) and (reset or plain.shape[1] == getattr(estimator, "n_features_in_", None)):
         if reset:
             estimator.n_features_in_ = plain.shape[1]
