@@ -14,6 +14,7 @@ from sklogreg._solvers.job import Job
 from sklogreg._solvers.minimum import MinimumSearch, gap_rule, has_diverged
 from sklogreg._solvers.newton import PROMISED_GAP, accuracy_for, is_tiny, newton
 from sklogreg._solvers.protocol import Method, Verdict, report
+from sklogreg._solvers.separation import unpenalised
 from sklogreg._solvers.svrg import svrg
 from sklogreg._types import Array, Floats
 
@@ -122,7 +123,7 @@ def solve(
     if job.stop == "iter" and history.verdict.reason == "max_iter":
         history.verdict = Verdict("iter")
     solver = curvature.solver if job.is_newton else job.descent_name
-    if history.verdict.reason in ("cost", "grad") and not objective.l1 and not objective.l2:
+    if history.verdict.reason in ("cost", "grad") and unpenalised(objective):
         history.verdict = _separation(history, search or MinimumSearch(job, objective, curvature)) or history.verdict
     if search:
         history.verdict = _judge_descent(job, history, search)
