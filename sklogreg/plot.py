@@ -12,12 +12,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import scipy.sparse as sp
 
+from sklogreg._estimators.linear import LinearClassifier
+from sklogreg._estimators.progress import describe
 from sklogreg._inputs.features import as_matrix
 from sklogreg._inputs.labels import check_lengths, number_among, number_labels
-from sklogreg._linear import LinearClassifier
-from sklogreg._models import take_apart
-from sklogreg._progress import describe
-from sklogreg._rows.survey import refuse_non_finite
+from sklogreg._objective.survey import refuse_non_finite
+from sklogreg._reports.pipelines import take_apart
 from sklogreg._types import Array, Data, Floats, Integers
 
 if TYPE_CHECKING:

@@ -8,11 +8,11 @@ from numpy.typing import ArrayLike
 from scipy.special import expit
 from sklearn.utils import check_X_y
 
+from sklogreg._estimators.parameters import NON_NEGATIVE
 from sklogreg._inputs.features import as_matrix
 from sklogreg._inputs.labels import check_lengths, number_among
-from sklogreg._objective import Objective
-from sklogreg._parameters import NON_NEGATIVE
-from sklogreg._rows.block import NOTHING
+from sklogreg._objective.objective import Objective
+from sklogreg._rows.compiled.block import NOTHING
 from sklogreg._rows.source import gathered
 from sklogreg._types import Floats, Integers
 

@@ -8,7 +8,7 @@ from scipy.special import expit, log_expit
 
 from oracles import cost, dense_data, loss_gradient
 from sklogreg import GDLogisticRegression
-from sklogreg._objective import Objective
+from sklogreg._objective.objective import Objective
 from sklogreg._rows.source import gathered
 
 

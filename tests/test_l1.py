@@ -7,10 +7,10 @@ from sklearn.linear_model import LogisticRegression
 from oracles import cost, dense_data, draw_labels, loss_gradient, minimum, penalised_minimum, sparse_data
 from sklogreg import GDLogisticRegression
 from sklogreg._compat import penalty_parameters
-from sklogreg._objective import Objective
+from sklogreg._objective.objective import Objective
 from sklogreg._rows.source import gathered
 from sklogreg._solvers import safeguard
-from sklogreg._solvers.by_columns import Columns
+from sklogreg._solvers.l1.by_columns import Columns
 
 
 def assert_optimality_conditions(X, y, reg_lambda, l1_ratio, weight=None):

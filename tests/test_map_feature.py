@@ -99,7 +99,9 @@ def test_bad_parameters(options):
 @pytest.mark.parametrize("limit", ["150000000\n", "max\n"])
 def test_a_containers_limit_counts(monkeypatch, tmp_path, limit):
     (tmp_path / "memory.max").write_text(limit)
-    monkeypatch.setattr("sklogreg._map_feature._CONTAINER_LIMITS", [tmp_path / "memory.max", tmp_path / "absent"])
+    monkeypatch.setattr(
+        "sklogreg._estimators.map_feature._CONTAINER_LIMITS", [tmp_path / "memory.max", tmp_path / "absent"]
+    )
     X = np.zeros((700_000, 2))
     if limit == "max\n":
         assert MapFeature().fit_transform(X).shape == (700_000, 28)

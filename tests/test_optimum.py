@@ -12,7 +12,7 @@ from sklearn.linear_model import LogisticRegression
 from oracles import cost, dense_data, minimum, penalised_minimum, skewed_data, sparse_data
 from sklogreg import GDLogisticRegression, MapFeature
 from sklogreg._compat import penalty_parameters
-from sklogreg._solvers import newton
+from sklogreg._solvers import minimise as newton
 
 DENSE = ["spambase", "credit_default", "flights", "shuttle", "letter", "mnist5k", "khan"]
 SPARSE = ["a9a", "w8a", "agaricus", "sms_spam", "reuters_r8"]

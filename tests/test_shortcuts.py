@@ -12,7 +12,7 @@ from oracles import cost, dense_data, minimum, sparse_data
 from sklogreg import GDLogisticRegression, GDLogisticRegressionCV
 from sklogreg._rows.compression import compressed
 from sklogreg._rows.source import gathered
-from sklogreg._solvers.row_space import RowSpace
+from sklogreg._solvers.newton.row_space import RowSpace
 
 
 def dummies(n_classes=2, seed=0):

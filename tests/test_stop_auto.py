@@ -12,8 +12,8 @@ from sklearn.preprocessing import scale
 
 from oracles import cost, dense_data, minimum, with_warnings
 from sklogreg import GDLogisticRegression, MapFeature
-from sklogreg._objective import Objective
-from sklogreg._solvers import minimum as search
+from sklogreg._objective.objective import Objective
+from sklogreg._solvers import search
 
 
 @pytest.mark.parametrize("seed", range(60))

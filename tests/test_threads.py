@@ -166,7 +166,7 @@ def installed(tmp_path):
 @posix
 def test_no_writable_folder(installed):
     # A file where each cache folder would go stops even root.
-    blocked = installed / "_kernels" / "__pycache__"
+    blocked = installed / "_rows" / "compiled" / "__pycache__"
     blocked.touch()
     places = dict.fromkeys(["HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"], str(blocked))
     assert python(EXPAND, installed.parent, **places) == ["9.0", str(installed / "__init__.py")]
@@ -177,7 +177,7 @@ def test_each_signature_and_each_state_of_the_sources_has_its_own_cache_entry(in
     cache = {"NUMBA_CACHE_DIR": str(tmp_path / "cache")}
     python(EXPAND + "; import numpy; sklogreg.MapFeature().fit_transform(numpy.float32([[1]]))", tmp_path, **cache)
     assert len(list(tmp_path.rglob("*.nbi"))) == 2
-    with (installed / "_kernels" / "lanes.py").open("a") as helper:
+    with (installed / "_rows" / "compiled" / "lanes.py").open("a") as helper:
         helper.write("# changed\n")
     python(EXPAND, tmp_path, **cache)
     assert len(list(tmp_path.rglob("*.nbi"))) == 3
@@ -192,7 +192,7 @@ def test_each_processor_has_its_own_cache_entry(tmp_path):
 def test_an_upgrade_under_a_running_process_does_not_put_old_code_in_the_new_cache(installed, tmp_path):
     upgrade = f"""
 import pathlib, sklogreg
-path = pathlib.Path({str(installed / "_kernels" / "lanes.py")!r})
+path = pathlib.Path({str(installed / "_rows" / "compiled" / "lanes.py")!r})
 path.write_text(path.read_text() + "# changed")
 """
     python(upgrade + EXPAND, tmp_path, NUMBA_CACHE_DIR=str(tmp_path / "cache"))

@@ -6,8 +6,8 @@ import numpy as np
 from sklearn.utils import column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 
-from sklogreg._rows.block import NOTHING
-from sklogreg._rows.survey import refuse_non_finite
+from sklogreg._objective.survey import refuse_non_finite
+from sklogreg._rows.compiled.block import NOTHING
 from sklogreg._types import Array, Data, Floats, Integers, Mask
 
 #: This many labels nearly always show every class that is not rare.

@@ -11,7 +11,7 @@ import numpy as np
 import scipy.sparse as sp
 from sklearn.metrics import accuracy_score
 
-from sklogreg._inputs.blocks import align, block_matrix, whole_rows
+from sklogreg._inputs.dask_blocks import align, block_matrix, whole_rows
 from sklogreg._inputs.features import check_features
 from sklogreg._inputs.labels import Classes, check_weights, number_among, number_labels
 from sklogreg._rows.dask import DaskRows

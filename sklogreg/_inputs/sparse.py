@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from sklogreg._kernels import csr
-from sklogreg._rows.block import unsigned
+from sklogreg._rows.compiled import csr
+from sklogreg._rows.compiled.block import unsigned
 from sklogreg._types import FLOATS, Data, Matrix
 
 _INDEX_TYPES = (np.dtype(np.int32), np.dtype(np.int64))

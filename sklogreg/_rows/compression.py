@@ -3,7 +3,7 @@
 import numpy as np
 import scipy.sparse as sp
 
-from sklogreg._rows.block import Block
+from sklogreg._rows.compiled.block import Block
 from sklogreg._rows.source import MemoryRows, Rows, pass_cost
 from sklogreg._types import Floats, Matrix
 

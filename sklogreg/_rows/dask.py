@@ -8,7 +8,7 @@ from typing import Any
 import dask
 import numpy as np
 
-from sklogreg._rows.block import Block
+from sklogreg._rows.compiled.block import Block
 from sklogreg._rows.source import Rows
 from sklogreg._rows.threads import add
 from sklogreg._types import Floats, Integers, Matrix

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sklogreg._kernels import monomials
-from sklogreg._rows.block import kernel_form
+from sklogreg._rows.compiled import monomials
+from sklogreg._rows.compiled.block import kernel_form
 from sklogreg._rows.source import spans
 from sklogreg._rows.threads import parallel_sum
 from sklogreg._types import Array, Integers, Matrix

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from sklogreg._kernels import passes
-from sklogreg._rows.block import NOTHING, Block, class_axis, unpad
+from sklogreg._objective.survey import refuse_non_finite
+from sklogreg._rows.compiled import passes
+from sklogreg._rows.compiled.block import NOTHING, Block, class_axis, unpad
 from sklogreg._rows.source import pass_cost, spans
-from sklogreg._rows.survey import refuse_non_finite
 from sklogreg._rows.threads import parallel_sum
 from sklogreg._types import Array, Floats, Matrix
 

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from sklogreg._kernels import csr, sampling
-from sklogreg._rows.block import NOTHING, Block, class_axis, kernel_form
+from sklogreg._rows.compiled import csr, sampling
+from sklogreg._rows.compiled.block import NOTHING, Block, class_axis, kernel_form
 from sklogreg._rows.threads import parallel_sum
 from sklogreg._types import Floats, Integers, Matrix
 

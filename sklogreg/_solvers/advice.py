@@ -6,14 +6,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sklogreg._objective import Objective
-from sklogreg._rows.survey import column_label
-from sklogreg._solvers import rates
-from sklogreg._solvers.descent import Pace
+from sklogreg._objective.objective import Objective
+from sklogreg._objective.survey import column_label
+from sklogreg._solvers.descent import rates
+from sklogreg._solvers.descent.fixed_rate import Pace
 from sklogreg._solvers.driver import History
 from sklogreg._solvers.job import Job
-from sklogreg._solvers.minimum import TOLERABLE_GAP, MinimumSearch
-from sklogreg._solvers.newton import PROMISED_GAP
+from sklogreg._solvers.minimise import PROMISED_GAP
+from sklogreg._solvers.search import TOLERABLE_GAP, MinimumSearch
 from sklogreg._solvers.separation import MOST_NAMED
 from sklogreg._types import Array, Floats
 

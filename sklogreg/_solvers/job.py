@@ -3,7 +3,7 @@
 from typing import Any, NamedTuple
 
 from sklogreg._rows.source import Rows
-from sklogreg._solvers.descent import Pace
+from sklogreg._solvers.descent.fixed_rate import Pace
 
 DEFAULT_TOL = {"auto": 1e-3, "iter": 0.0, "cost": 1e-6, "grad": 1e-4, "validation": 1e-4}
 

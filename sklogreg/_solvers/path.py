@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sklogreg._objective import Objective
-from sklogreg._solvers.curvature import Curvature
+from sklogreg._objective.objective import Objective
 from sklogreg._solvers.driver import History
-from sklogreg._solvers.newton import accuracy_for, first_guess, intercepts_only, minimise
+from sklogreg._solvers.minimise import accuracy_for, first_guess, intercepts_only, minimise
+from sklogreg._solvers.newton.renewal import Curvature
 from sklogreg._types import Floats
 
 

@@ -4,7 +4,7 @@ import math
 from collections.abc import Generator
 from typing import NamedTuple
 
-from sklogreg._objective import Objective, Point
+from sklogreg._objective.objective import Objective, Point
 from sklogreg._types import Floats
 
 #: Methods that only estimate the gap aim this far below the one asked for.

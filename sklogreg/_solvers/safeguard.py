@@ -9,12 +9,12 @@ import math
 
 import numpy as np
 
-from sklogreg._objective import Objective, Point
-from sklogreg._solvers import costs
-from sklogreg._solvers.line_search import line_search
-from sklogreg._solvers.preconditioners import LARGEST_QR, Factor
+from sklogreg._objective.objective import Objective, Point
+from sklogreg._rows import costs
+from sklogreg._solvers.l1.proximal import exact_step, zeroes_any
+from sklogreg._solvers.newton.factor import LARGEST_QR, Factor
+from sklogreg._solvers.newton.line_search import line_search
 from sklogreg._solvers.protocol import SAFETY, SETTLED, Accuracy, Steps, Verdict
-from sklogreg._solvers.proximal import exact_step, zeroes_any
 from sklogreg._solvers.separation import examine, unpenalised
 from sklogreg._types import Floats
 

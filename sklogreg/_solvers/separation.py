@@ -4,11 +4,11 @@ import math
 
 import numpy as np
 
-from sklogreg._objective import Objective, Point
-from sklogreg._rows import barrier, margins
-from sklogreg._rows.block import pad
-from sklogreg._solvers.line_search import line_search
-from sklogreg._solvers.preconditioners import Factor
+from sklogreg._objective import barrier, margins
+from sklogreg._objective.objective import Objective, Point
+from sklogreg._rows.compiled.block import pad
+from sklogreg._solvers.newton.factor import Factor
+from sklogreg._solvers.newton.line_search import line_search
 from sklogreg._solvers.protocol import Steps, Verdict
 from sklogreg._types import Floats, Mask
 

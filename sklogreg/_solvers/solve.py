@@ -5,17 +5,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sklogreg._objective import Objective
+from sklogreg._objective.objective import Objective
 from sklogreg._solvers import advice, driver
-from sklogreg._solvers.curvature import Curvature
-from sklogreg._solvers.descent import Pace, Settings, descent
+from sklogreg._solvers.descent.fixed_rate import Pace, Settings, descent
+from sklogreg._solvers.descent.svrg import svrg
 from sklogreg._solvers.driver import History
 from sklogreg._solvers.job import Job
-from sklogreg._solvers.minimum import MinimumSearch, gap_rule, has_diverged
-from sklogreg._solvers.newton import PROMISED_GAP, accuracy_for, is_tiny, newton
+from sklogreg._solvers.minimise import PROMISED_GAP, accuracy_for, is_tiny, newton
+from sklogreg._solvers.newton.renewal import Curvature
 from sklogreg._solvers.protocol import Method, Verdict, report
+from sklogreg._solvers.search import MinimumSearch, gap_rule, has_diverged
 from sklogreg._solvers.separation import unpenalised
-from sklogreg._solvers.svrg import svrg
 from sklogreg._types import Array, Floats
 
 

@@ -1,0 +1,177 @@
+"""``partial_fit``: checking a chunk, stepping on it, and keeping the stream's state.
+
+The state is the dictionary ``estimator._stream``. It is replaced and never changed, so a failure can be undone.
+
+- ``weight``, ``rows``: the total weight and the number of weighted rows seen;
+- ``pace``: the schedule's counters, for a numeric rate;
+- ``seed``: for shuffling and the validation split, once it has been needed;
+- ``memory``: the model of the past rows that `sklogreg._solvers.stream` describes.
+"""
+
+import time
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from sklogreg._estimators.parameters import NONE, POSITIVE
+from sklogreg._inputs.features import check_features, refuse_dask
+from sklogreg._inputs.labels import (
+    Classes,
+    check_lengths,
+    check_weights,
+    class_factors,
+    number_among,
+    number_labels,
+    weigh,
+)
+from sklogreg._objective.objective import Objective
+from sklogreg._rows.compiled.batches import Batches
+from sklogreg._rows.compiled.block import pad, unpad, width_for
+from sklogreg._rows.compiled.descent import NO_GRADIENT
+from sklogreg._rows.source import MemoryRows, gathered
+from sklogreg._solvers import advice
+from sklogreg._solvers.descent.fixed_rate import Pace, update
+from sklogreg._solvers.job import Job
+from sklogreg._solvers.online import stream
+from sklogreg._solvers.solve import Run, check_step
+from sklogreg._types import Array, Data, Floats
+
+_NO_MEMORY = {"centre": None, "curvature": None, "slope": None}
+_NEW_STREAM = {"weight": 0.0, "rows": 0, "pace": {}, "seed": None, "memory": _NO_MEMORY}
+
+
+def _counters(pace: Pace) -> dict[str, Any]:
+    return {name: getattr(pace, name) for name in ("updates", "cuts", "lowest", "stale")}
+
+
+def after_fit(objective: Objective, run: Run, classes: Classes, seed: int | None) -> dict[str, Any]:
+    """The state from which a stream continues a fit."""
+    # A fit that left out a class has no curvature for it, so the stream gets only the diagonal.
+    curvature = run.curvature if classes.fitted.all() else None
+    return _NEW_STREAM | {
+        "weight": objective.total_weight,
+        "rows": objective.rows.n_present,
+        "pace": _counters(run.pace),
+        "seed": seed,
+        "memory": stream.after_fit(objective, run.history.last.loss, curvature),
+    }
+
+
+def _stream_classes(model: Any, classes: Data) -> Array:
+    known = np.asarray(model.classes_) if hasattr(model, "coef_") else None
+    if classes is None:
+        if known is None:
+            raise ValueError("classes must be passed on the first call to partial_fit.")
+        return known
+    given = number_labels(classes)[0]
+    if known is not None and given.tolist() != known.tolist():
+        raise ValueError(f"classes={given.tolist()} is not the same as on the last call: {known.tolist()}.")
+    if len(given) < 2:
+        raise ValueError(f"At least 2 classes are needed, but classes holds only one class: {given.tolist()}.")
+    return given
+
+
+def _chunk(model: Any, X: Data, y: Data, labels: Array, sample_weight: Data) -> MemoryRows:
+    refuse_dask(X, "partial_fit", "Pass it to fit, or compute one block at a time.")
+    if model.class_weight == "balanced":
+        raise ValueError(
+            "class_weight 'balanced' is not supported for partial_fit: one chunk cannot tell how common the classes "
+            "are. Pass a dict, for example from sklearn.utils.class_weight.compute_class_weight."
+        )
+    X = check_features(model, X, reset=not hasattr(model, "coef_"), for_fitting=True)
+    codes = number_among(y, labels)
+    check_lengths(X.shape[0], len(codes))
+    factors = class_factors(model.class_weight, labels, np.ones(len(labels)))
+    rows = gathered(X, codes, weigh(codes, check_weights(sample_weight, len(codes)), factors), len(labels))
+    if not rows.class_totals.any():
+        raise ValueError("Every row of this chunk has zero weight.")
+    return rows
+
+
+def _descend(
+    model: Any, job: Job, chunk: Objective, theta: Floats, state: dict[str, Any]
+) -> tuple[Floats, float, dict[str, Any]]:
+    """One epoch at a numeric rate. Return θ, the chunk's J before it, and the changes to the state."""
+    pace, batches = job.pace(**state["pace"]), Batches(chunk.rows, job.batch_size)
+    check_step(pace.rate, chunk.l2)
+    batches.mean_weight = state["weight"] / state["rows"]
+    seed, rng = state["seed"], None
+    if job.shuffle and job.batch_size:
+        seed = model._seed() if seed is None else seed
+        rng = np.random.default_rng([seed, state["rows"]])
+    before, W = chunk.value(theta), pad(theta).copy()
+    update(chunk, batches, W, batches.order(1, rng), pace, NO_GRADIENT)
+    pace.end_epoch(before)
+    if not np.isfinite(np.vdot(W, W)):
+        raise ValueError(advice.overflow(pace.alpha, chunk))
+    # These steps keep no curvature, and have moved away from where any earlier model was made.
+    memory = state["memory"] | {"slope": None}
+    return unpad(W, chunk.rows.n_classes), before, {"pace": _counters(pace), "seed": seed, "memory": memory}
+
+
+def _appended(values: Array | None, entry: Any) -> Array:
+    """``values`` and one more entry. The result is a view with room behind it, so a long stream stays linear."""
+    values = np.empty((0, *np.shape(entry))) if values is None else values
+    room = values.base
+    if not (isinstance(room, _Room) and room.used == len(values) < len(room)):
+        room = np.ndarray.__new__(_Room, (2 * len(values) + 1, *values.shape[1:]))
+        room[: len(values)] = values
+    room[len(values)], room.used = entry, len(values) + 1
+    return np.ndarray((room.used, *values.shape[1:]), buffer=room)
+
+
+class _Room(np.ndarray):
+    """An array of which only the first ``used`` entries have been handed out."""
+
+    used = 0
+
+
+def _resume(model: Any, shape: tuple[int, int]) -> tuple[Floats, dict[str, Any]]:
+    """θ and the state to continue from. A model whose ``coef_`` was deleted forgets its stream, and starts anew."""
+    if not hasattr(model, "coef_"):
+        for name in ("n_iter_", "loss_curve_", "fit_time_", "coef_path_", "intercept_path_"):
+            vars(model).pop(name, None)
+        return np.zeros(shape), _NEW_STREAM
+    theta, state = model._theta(shape[0] - 1), getattr(model, "_stream", _NEW_STREAM)
+    if not stream.describes(state["memory"], shape):
+        raise ValueError(
+            "partial_fit cannot continue, because the shape of coef_ has changed since the earlier rows were learnt. "
+            "To start a new stream from these values, set coef_, intercept_ and classes_ on a clone."
+        )
+    return theta, state
+
+
+def take_chunk(model: Any, X: Data, y: Data, classes: Data, sample_weight: Data, total_weight: float | None) -> None:
+    """Update the model's fitted attributes with one chunk."""
+    started = time.perf_counter()
+    (NONE | POSITIVE).check("total_weight", total_weight, "partial_fit")
+    labels = _stream_classes(model, classes)
+    rows = _chunk(model, X, y, labels, sample_weight)
+    job, names = model._job(rows), getattr(model, "feature_names_in_", None)
+    theta, old = _resume(model, (rows.n_features + 1, width_for(len(labels))))
+    theta[-1] *= bool(model.fit_intercept)
+    if model.keep_path and len(getattr(model, "coef_path_", ())) == len(getattr(model, "loss_curve_", ())):
+        model.coef_path_ = _appended(getattr(model, "coef_path_", None), theta[:-1].T)
+        model.intercept_path_ = _appended(getattr(model, "intercept_path_", None), theta[-1])
+
+    state = old | {"weight": old["weight"] + float(rows.class_totals.sum()), "rows": old["rows"] + rows.n_present}
+    strength = float(model.reg_lambda) / (total_weight or state["weight"])
+    l2, l1 = strength * (1 - float(model.l1_ratio)), strength * float(model.l1_ratio)
+    if job.alpha is None:
+        theta, before, state["memory"] = stream.learn(
+            rows, theta, old["memory"], seen=old["weight"], l2=l2, l1=l1, fit_intercept=model.fit_intercept, names=names
+        )
+    else:
+        origin = np.zeros(rows.n_features)
+        chunk = Objective.of(rows, fit_intercept=model.fit_intercept, sampled=False, names=names, centre=origin)
+        theta, before, changes = _descend(model, job, replace(chunk.with_every_column(), l2=l2, l1=l1), theta, state)
+        state |= changes
+
+    model.classes_, model._stream = labels, state
+    model.coef_, model.intercept_ = np.array(theta[:-1].T, order="C"), theta[-1].copy()
+    model.n_iter_ = getattr(model, "n_iter_", np.zeros(1, np.int32)) + 1
+    model.loss_curve_, model.loss_ = _appended(getattr(model, "loss_curve_", None), before), before
+    model.converged_, model.stop_reason_ = False, "partial_fit"
+    model.solver_ = job.descent_name if job.alpha else "online-newton"
+    model.fit_time_ = getattr(model, "fit_time_", 0.0) + time.perf_counter() - started

@@ -1,0 +1,1 @@
+"""J, its penalty and its curvature, as sums over blocks of rows."""

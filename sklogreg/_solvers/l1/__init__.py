@@ -1,0 +1,1 @@
+"""Newton-type methods for a penalty with an L1 term."""

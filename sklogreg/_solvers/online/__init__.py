@@ -1,0 +1,1 @@
+"""Learning from a stream of chunks with no learning rate."""
