@@ -26,7 +26,7 @@ from sklogreg._inputs.labels import (
     weigh,
 )
 from sklogreg._objective.objective import Objective
-from sklogreg._rows.compiled.batches import Batches
+from sklogreg._rows.batches import Batches
 from sklogreg._rows.compiled.block import pad, unpad, width_for
 from sklogreg._rows.compiled.descent import NO_GRADIENT
 from sklogreg._rows.source import MemoryRows, gathered

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field, fields
 
 import numpy as np
 
+from sklogreg._objective import costs
 from sklogreg._objective.objective import Objective, Operator, Point
-from sklogreg._rows import costs
 from sklogreg._types import Floats, Integers
 
 

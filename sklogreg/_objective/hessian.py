@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sklogreg._objective import barrier
-from sklogreg._rows.compiled import algebra, passes, sampling
+from sklogreg._rows.compiled import algebra, outer_products, passes
 from sklogreg._rows.compiled.block import Block
 from sklogreg._types import Floats, Integers
 
@@ -93,7 +93,7 @@ def _terms(block: Block, W: Floats, shift: Floats, per_row: float, blend: Blend)
     budget = int(per_row * block.n_rows) + block.n_classes
     (rows, pair), factor = np.empty((2, 2 * budget), np.intp), np.empty(2 * budget)
     space = np.empty(block.n_classes), rows, pair, factor
-    count = sampling.draw_terms(P, block.variance(P), block.leverage(shift), budget, *space)
+    count = outer_products.draw_terms(P, block.variance(P), block.leverage(shift), budget, *space)
     keep = _sorting(pair[:count], n_pairs) if n_pairs > 1 else slice(count)
     yield Terms(rows[keep] + block.rows[0], pair[keep], factor[keep])
 
@@ -117,7 +117,7 @@ def scaled_rows(
     for start in range(0, len(terms.rows), length):
         part = slice(start, start + length)
         rows, pair, factor = terms.rows[part], terms.pair[part], terms.factor[part]
-        sampling.take(block.data, shift, rows, factor, places, buffer)
+        outer_products.take(block.data, shift, rows, factor, places, buffer)
         cuts = [] if pair[0] == pair[-1] else (np.flatnonzero(pair[1:] != pair[:-1]) + 1).tolist()
         for first, last in itertools.pairwise([0, *cuts, len(rows)]):
             yield pair[first], buffer[first:last]
@@ -141,7 +141,7 @@ def grams(
         terms = _by_class(terms, n_classes) if by_class else terms
         if scatter:
             space = _column_places(block, columns), np.empty(size + 1, np.intp), np.empty(size + 1)
-            sampling.add_outer_products(block.data, shift, *terms, *space, sums)
+            outer_products.add_outer_products(block.data, shift, *terms, *space, sums)
         else:
             for pair, rows in scaled_rows(block, shift, terms, columns):
                 sums[pair] += rows.T @ rows

@@ -6,12 +6,12 @@ from typing import NamedTuple
 import numpy as np
 from sklearn.preprocessing import TargetEncoder
 
+from sklogreg._objective.costs import LARGEST_FACTOR
 from sklogreg._objective.hessian import every_row, scaled_rows
 from sklogreg._objective.objective import Objective, Point
 from sklogreg._reports.pipelines import Parts, resamples
 from sklogreg._rows.compiled import passes
 from sklogreg._rows.compiled.block import Block, pad
-from sklogreg._rows.costs import LARGEST_FACTOR
 from sklogreg._solvers.advice import by_columns
 from sklogreg._solvers.minimise import PROMISED_GAP, accuracy_for, minimise
 from sklogreg._solvers.newton.factor import Factor, TooDependent

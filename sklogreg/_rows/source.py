@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from sklogreg._rows.compiled import csr, sampling
+from sklogreg._rows.compiled import csr, outer_products
 from sklogreg._rows.compiled.block import NOTHING, Block, class_axis, kernel_form
 from sklogreg._rows.threads import parallel_sum
 from sklogreg._types import Floats, Integers, Matrix
@@ -171,7 +171,9 @@ def draw(block: Block, shift: Floats, per_row: float, favour: Floats) -> Drawn:
     """Copy a sample of the block's rows, weighted so that sums over it estimate the block's."""
     size = math.ceil(per_row * block.n_rows) + 1
     index, multiple = np.empty(size, np.intp), np.empty(size)
-    count = sampling.draw_rows(block.leverage(shift), block.weight, block.y, block.rows[0], favour, index, multiple)
+    count = outer_products.draw_rows(
+        block.leverage(shift), block.weight, block.y, block.rows[0], favour, index, multiple
+    )
     index = index[:count]
     weight = (block.weight[index] if block.weight.size else 1.0) * multiple[:count]
     return [(select_rows(block.X, index), block.y[index], weight)]

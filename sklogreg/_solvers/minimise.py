@@ -5,8 +5,8 @@ import math
 
 import numpy as np
 
+from sklogreg._objective import costs
 from sklogreg._objective.objective import Objective, Point
-from sklogreg._rows import costs
 from sklogreg._solvers.driver import History, drive
 from sklogreg._solvers.l1.lasso import sparsest
 from sklogreg._solvers.l1.proximal import proximal_newton

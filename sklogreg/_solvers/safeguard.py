@@ -9,8 +9,8 @@ import math
 
 import numpy as np
 
+from sklogreg._objective import costs
 from sklogreg._objective.objective import Objective, Point
-from sklogreg._rows import costs
 from sklogreg._solvers.l1.proximal import exact_step, zeroes_any
 from sklogreg._solvers.newton.factor import LARGEST_QR, Factor
 from sklogreg._solvers.newton.line_search import line_search

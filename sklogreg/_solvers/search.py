@@ -7,9 +7,9 @@ nearly separable or nearly dependent columns it needs many, so it runs beside th
 import math
 from collections.abc import Iterator
 
+from sklogreg._objective import costs
 from sklogreg._objective.budget import Budget, BudgetedObjective, OverBudget
 from sklogreg._objective.objective import Objective, Point
-from sklogreg._rows import costs
 from sklogreg._solvers.descent import svrg
 from sklogreg._solvers.driver import History, Rule
 from sklogreg._solvers.job import DEFAULT_TOL, Job

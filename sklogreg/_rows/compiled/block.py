@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from sklogreg._rows.compiled import passes, sampling
+from sklogreg._rows.compiled import outer_products, passes
 from sklogreg._rows.compiled.tiles import PAGE_COLUMNS
 from sklogreg._types import Array, Floats, Integers, Matrix
 
@@ -146,7 +146,7 @@ class Block:
     def variance(self, P: Floats) -> Floats:
         """weight·p·(1 − p) for each row and class."""
         variance = np.empty_like(P)
-        sampling.variances(P, self.weight, self.rows[0], variance)
+        outer_products.variances(P, self.weight, self.rows[0], variance)
         return variance
 
     def _probabilities(self, W: Floats, shift: Floats) -> Floats:

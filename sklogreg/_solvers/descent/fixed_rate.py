@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from sklogreg._objective.objective import Objective
+from sklogreg._rows.batches import Batches
 from sklogreg._rows.compiled import descent as kernels
-from sklogreg._rows.compiled.batches import Batches
 from sklogreg._rows.compiled.block import pad, unpad
 from sklogreg._solvers.protocol import Iterate, Method
 from sklogreg._types import Floats, Integers

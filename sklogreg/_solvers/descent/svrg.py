@@ -11,11 +11,11 @@ from collections.abc import Callable, Generator
 
 import numpy as np
 
+from sklogreg._objective import costs
 from sklogreg._objective.objective import Objective, Point
-from sklogreg._rows import costs
+from sklogreg._rows.batches import Batches
 from sklogreg._rows.compiled import descent as kernels
 from sklogreg._rows.compiled import passes
-from sklogreg._rows.compiled.batches import Batches
 from sklogreg._rows.compiled.block import Block, pad, unpad
 from sklogreg._solvers.descent.fixed_rate import Settings
 from sklogreg._solvers.newton.factor import Factor, TooDependent, balance, invert

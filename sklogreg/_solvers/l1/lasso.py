@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import cho_solve
 
+from sklogreg._objective import costs
 from sklogreg._objective.hessian import merge_roots
-from sklogreg._rows import costs
 from sklogreg._rows.compiled import algebra
 from sklogreg._solvers.newton.factor import Diagonal, ridged_solver
 from sklogreg._solvers.newton.newton_cg import conjugate_gradients

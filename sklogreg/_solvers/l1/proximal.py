@@ -11,9 +11,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from sklogreg._objective import costs
 from sklogreg._objective.hessian import merge_roots
 from sklogreg._objective.objective import Objective, Point
-from sklogreg._rows import costs
 from sklogreg._solvers.l1.by_columns import Columns
 from sklogreg._solvers.l1.lasso import Hessian, orthant_step, recentre, solve_lasso
 from sklogreg._solvers.newton.factor import LARGEST_QR, LEAST_RIDGE, Diagonal, invert

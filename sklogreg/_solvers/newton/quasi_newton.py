@@ -12,8 +12,8 @@ from enum import Enum
 import numpy as np
 from scipy.linalg.blas import daxpy, ddot
 
+from sklogreg._objective import costs
 from sklogreg._objective.objective import Objective, Operator, Point
-from sklogreg._rows import costs
 from sklogreg._solvers.newton.factor import Diagonal, Factor, TooDependent
 from sklogreg._solvers.newton.line_search import FLAT_STEPS, is_flat, line_search
 from sklogreg._solvers.newton.newton_cg import newton_cg

@@ -2,8 +2,8 @@
 
 import math
 
+from sklogreg._objective import costs
 from sklogreg._objective.objective import Objective, Point
-from sklogreg._rows import costs
 from sklogreg._solvers.newton.factor import Blocks, Diagonal, Factor
 from sklogreg._solvers.newton.row_space import RowSpace
 

@@ -10,8 +10,8 @@ from dataclasses import replace
 import numpy as np
 from scipy.linalg import lapack
 
+from sklogreg._objective import costs
 from sklogreg._objective.objective import Objective
-from sklogreg._rows import costs
 from sklogreg._rows.source import MemoryRows, gathered
 from sklogreg._types import Floats
 

@@ -13,8 +13,8 @@ from typing import Any
 
 import numpy as np
 
+from sklogreg._objective import costs
 from sklogreg._objective.objective import Objective
-from sklogreg._rows import costs
 from sklogreg._rows.compiled.block import pad, unpad
 from sklogreg._rows.compiled.online import absorb_rows
 from sklogreg._rows.source import MemoryRows
