@@ -9,7 +9,11 @@ Floats: TypeAlias = NDArray[np.float64]
 Integers: TypeAlias = NDArray[np.integer[Any]]
 Mask: TypeAlias = NDArray[np.bool_]
 Array: TypeAlias = NDArray[Any]
+#: A start and a stop.
+Span: TypeAlias = tuple[int, int]
 
+#: An array of any library that follows the array API standard, which has no type of its own.
+Tensor: TypeAlias = Any
 #: Whatever users hold: an array, a list, a frame, a sparse matrix or a Dask collection.
 Data: TypeAlias = Any
 #: Checked features: a contiguous float32 or float64 array, or a CSR matrix of those types.

@@ -16,8 +16,8 @@ from sklogreg._estimators.linear import LinearClassifier
 from sklogreg._estimators.progress import describe
 from sklogreg._inputs.features import as_matrix
 from sklogreg._inputs.labels import check_lengths, number_among, number_labels
-from sklogreg._objective.survey import refuse_non_finite
 from sklogreg._reports.pipelines import take_apart
+from sklogreg._rows.checks import refuse_non_finite
 from sklogreg._types import Array, Data, Floats, Integers
 
 if TYPE_CHECKING:

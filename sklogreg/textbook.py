@@ -12,7 +12,7 @@ from sklogreg._estimators.parameters import NON_NEGATIVE
 from sklogreg._inputs.features import as_matrix
 from sklogreg._inputs.labels import check_lengths, number_among
 from sklogreg._objective.objective import Objective
-from sklogreg._rows.compiled.block import NOTHING
+from sklogreg._rows.block import UNWEIGHTED
 from sklogreg._rows.source import gathered
 from sklogreg._types import Floats, Integers
 
@@ -82,10 +82,11 @@ def cost_and_gradient(theta: ArrayLike, X: ArrayLike, y: ArrayLike, reg_lambda: 
     check_lengths(matrix.shape[0], len(codes))
     vector = _checked_theta(theta, matrix.shape[1])
     # The ones stay an ordinary column, so the penalty on theta[0] is the part to leave out.
-    objective = Objective.of(gathered(matrix, codes, NOTHING, 2), fit_intercept=False, sampled=False)
-    point = objective.evaluate(np.append(vector, 0.0)[:, None])
-    penalised, weights = objective.penalised(reg_lambda, 0.0), np.r_[0.0, vector[1:], 0.0][:, None]
-    return point.loss + penalised.penalty(weights), (point.gradient + penalised.l2 * weights)[:-1, 0]
+    objective = Objective.of(gathered(matrix, codes, UNWEIGHTED, 2), fit_intercept=False, sampled=False)
+    with np.errstate(all="ignore"):
+        point = objective.evaluate(np.append(vector, 0.0)[:, None])
+    penalty, weights = objective.penalised(reg_lambda, 0.0).penalty, np.r_[0.0, vector[1:], 0.0][:, None]
+    return point.loss + penalty.value(weights), (point.gradient + penalty.gradient(weights))[:-1, 0]
 
 
 def normal_equation(X: ArrayLike, y: ArrayLike, reg_lambda: float = 0.0) -> Floats:

@@ -10,7 +10,6 @@ from sklogreg._compat import penalty_parameters
 from sklogreg._objective.objective import Objective
 from sklogreg._rows.source import gathered
 from sklogreg._solvers import safeguard
-from sklogreg._solvers.l1.by_columns import Columns
 
 
 def assert_optimality_conditions(X, y, reg_lambda, l1_ratio, weight=None):
@@ -67,10 +66,12 @@ def test_a_step_by_columns_solves_the_quadratic_model(fit_intercept):
     rows = gathered(X, y.astype(np.int32), np.empty(0), 2)
     objective = Objective.of(rows, fit_intercept=fit_intercept).penalised(8.0, 0.5)
     point = objective.evaluate(np.linspace(-0.5, 0.5, 21)[:, None] * objective.free[:, None])
-    step = Columns(objective).step(point, objective.columns, 0.0, 0.0)
-    slope = point.gradient + objective.hessian(point.theta, objective.columns) @ step
-    objective.add_l2(slope, step)
-    assert_allclose(objective.subgradient(point.theta + step, slope)[objective.free], 0, atol=1e-10)
+    P, penalty = objective.rows.blocks[0].probabilities(point.theta), objective.penalty
+    settings = {"l1": penalty.l1, "l2": penalty.l2, "intercept": fit_intercept, "enough": 0.0, "share": 0.0}
+    copy, variance = objective.rows.by_columns(), P.prod(axis=1) / len(y)
+    step = copy.descend(point.theta, point.gradient, variance, objective.columns, **settings) - point.theta
+    slope = point.gradient + objective.hessian(point.theta, objective.columns) @ step + penalty.gradient(step)
+    assert_allclose(penalty.subgradient(point.theta + step, slope)[objective.free], 0, atol=1e-10)
     assert 0 < np.count_nonzero(point.theta + step) < 20
 
 

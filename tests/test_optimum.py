@@ -12,7 +12,7 @@ from sklearn.linear_model import LogisticRegression
 from oracles import cost, dense_data, minimum, penalised_minimum, skewed_data, sparse_data
 from sklogreg import GDLogisticRegression, MapFeature
 from sklogreg._compat import penalty_parameters
-from sklogreg._solvers import minimise as newton
+from sklogreg._solvers.newton.newton_cg import NewtonCG
 
 DENSE = ["spambase", "credit_default", "flights", "shuttle", "letter", "mnist5k", "khan"]
 SPARSE = ["a9a", "w8a", "agaricus", "sms_spam", "reuters_r8"]
@@ -205,7 +205,7 @@ def test_nearly_separable_classes_with_amounts_over_many_orders_of_magnitude(see
 
 @pytest.mark.parametrize(("shape", "solver"), [((300, 50_000, 10), "newton-cg"), ((3000, 100, 10), "quasi-newton")])
 def test_the_solver_named_is_the_one_that_ran(shape, solver, monkeypatch):
-    calls, original = [], newton.newton_cg
-    monkeypatch.setattr(newton, "newton_cg", lambda *args: calls.append(args) or original(*args))
+    calls, original = [], NewtonCG.propose
+    monkeypatch.setattr(NewtonCG, "propose", lambda *args: calls.append(args) or original(*args))
     assert GDLogisticRegression().fit(*sparse_data(*shape)).solver_ == solver
     assert bool(calls) == (solver == "newton-cg")

@@ -101,7 +101,7 @@ def work(monkeypatch):
     def counted(method):
         return lambda *args, **options: calls.append(method.__name__) or method(*args, **options)
 
-    for name in ("evaluate", "linearise", "grams", "hessian_root"):
+    for name in ("evaluate", "linearise", "hessian", "hessian_root"):
         monkeypatch.setattr(Objective, name, counted(getattr(Objective, name)))
     return calls
 

@@ -153,7 +153,12 @@ def test_ctrl_c_stops_an_endless_fit_and_loses_nothing(batch_size):
     assert threadpool_info() == before
 
 
-EXPAND = "import sklogreg; print(sklogreg.MapFeature(2).fit_transform([[3.0]])[0, 2], sklogreg.__file__)"
+# The kernel that is quickest to compile.
+SEARCH = """
+import numpy, sklogreg
+from sklogreg._rows.compiled.csr import has_duplicates
+print(has_duplicates(numpy.uint32([1, 1]), numpy.uint32([0, 2]), numpy.full(2, -1)), sklogreg.__file__)
+"""
 
 
 @pytest.fixture
@@ -169,23 +174,23 @@ def test_no_writable_folder(installed):
     blocked = installed / "_rows" / "compiled" / "__pycache__"
     blocked.touch()
     places = dict.fromkeys(["HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"], str(blocked))
-    assert python(EXPAND, installed.parent, **places) == ["9.0", str(installed / "__init__.py")]
+    assert python(SEARCH, installed.parent, **places) == ["True", str(installed / "__init__.py")]
     assert not list(installed.parent.rglob("*.nbi"))
 
 
 def test_each_signature_and_each_state_of_the_sources_has_its_own_cache_entry(installed, tmp_path):
     cache = {"NUMBA_CACHE_DIR": str(tmp_path / "cache")}
-    python(EXPAND + "; import numpy; sklogreg.MapFeature().fit_transform(numpy.float32([[1]]))", tmp_path, **cache)
+    python(SEARCH + SEARCH.replace("uint32", "uint64"), tmp_path, **cache)
     assert len(list(tmp_path.rglob("*.nbi"))) == 2
     with (installed / "_rows" / "compiled" / "lanes.py").open("a") as helper:
         helper.write("# changed\n")
-    python(EXPAND, tmp_path, **cache)
+    python(SEARCH, tmp_path, **cache)
     assert len(list(tmp_path.rglob("*.nbi"))) == 3
 
 
 def test_each_processor_has_its_own_cache_entry(tmp_path):
-    python(EXPAND, NUMBA_CACHE_DIR=str(tmp_path))
-    python(EXPAND, NUMBA_CACHE_DIR=str(tmp_path), NUMBA_CPU_NAME="generic")
+    python(SEARCH, NUMBA_CACHE_DIR=str(tmp_path))
+    python(SEARCH, NUMBA_CACHE_DIR=str(tmp_path), NUMBA_CPU_NAME="generic")
     assert len(list(tmp_path.rglob("*.nbi"))) == 2
 
 
@@ -195,24 +200,24 @@ import pathlib, sklogreg
 path = pathlib.Path({str(installed / "_rows" / "compiled" / "lanes.py")!r})
 path.write_text(path.read_text() + "# changed")
 """
-    python(upgrade + EXPAND, tmp_path, NUMBA_CACHE_DIR=str(tmp_path / "cache"))
-    python(EXPAND, tmp_path, NUMBA_CACHE_DIR=str(tmp_path / "cache"))
+    python(upgrade + SEARCH, tmp_path, NUMBA_CACHE_DIR=str(tmp_path / "cache"))
+    python(SEARCH, tmp_path, NUMBA_CACHE_DIR=str(tmp_path / "cache"))
     assert len(list(tmp_path.rglob("*.nbi"))) == 2
 
 
 @pytest.mark.parametrize("pattern", ["*.nbi", "*.nbc"])
 def test_a_truncated_cache_file_is_replaced(tmp_path, pattern):
-    python(EXPAND, NUMBA_CACHE_DIR=str(tmp_path))
+    python(SEARCH, NUMBA_CACHE_DIR=str(tmp_path))
     (path,) = tmp_path.rglob(pattern)
     path.write_bytes(path.read_bytes()[:100])
-    assert python(EXPAND, NUMBA_CACHE_DIR=str(tmp_path))[0] == "9.0"
+    assert python(SEARCH, NUMBA_CACHE_DIR=str(tmp_path))[0] == "True"
     assert path.stat().st_size > 100
 
 
 @posix
 def test_a_full_disk(tmp_path):
     no_room = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (10, 10)); "
-    assert python(no_room + EXPAND, NUMBA_CACHE_DIR=str(tmp_path), PYTHONDONTWRITEBYTECODE="1")[0] == "9.0"
+    assert python(no_room + SEARCH, NUMBA_CACHE_DIR=str(tmp_path), PYTHONDONTWRITEBYTECODE="1")[0] == "True"
     assert not list(tmp_path.rglob("*.nbc"))
 
 

@@ -18,13 +18,14 @@ from sklogreg._inputs.features import refuse_dask
 from sklogreg._inputs.labels import Classes
 from sklogreg._inputs.training import hold_out, training_rows
 from sklogreg._objective.objective import Objective
-from sklogreg._rows.compiled.block import width_for
+from sklogreg._rows.block import width_for
 from sklogreg._rows.source import MemoryRows, Rows
 from sklogreg._rows.threads import single_threaded_blas
+from sklogreg._solvers.descent.fixed_rate import Schedule
 from sklogreg._solvers.driver import History, Watcher
-from sklogreg._solvers.job import Job
+from sklogreg._solvers.job import Job, Stop
 from sklogreg._solvers.solve import Run, solve
-from sklogreg._types import Data, Floats
+from sklogreg._types import Array, Data, Floats
 
 
 class GDLogisticRegression(CallbackSupportMixin, LinearClassifier):
@@ -126,8 +127,6 @@ class GDLogisticRegression(CallbackSupportMixin, LinearClassifier):
     (True, 0.094542)
     """
 
-    __module__ = "sklogreg"
-
     def __init__(
         self,
         *,
@@ -208,10 +207,7 @@ class GDLogisticRegression(CallbackSupportMixin, LinearClassifier):
         """
         started = time.perf_counter()
         check_parameters(self, CLASSIFIER)
-        if self.batch_size is not None:
-            refuse_dask(X, "Mini-batch descent", "Use batch_size=None, or pass one block at a time to partial_fit.")
-        if self.stop == "validation":
-            refuse_dask(X, 'stop="validation"', 'Use stop="auto", and score held-out rows afterwards.')
+        self._refuse_what_dask_cannot_do(X)
         metadata = callback_metadata(self, sample_weight, params)
         context = callback_context(self, self.max_iter)
         with all_or_nothing(self), single_threaded_blas(), np.errstate(all="ignore"):
@@ -219,22 +215,10 @@ class GDLogisticRegression(CallbackSupportMixin, LinearClassifier):
             rows, classes = training_rows(self, X, y, sample_weight)
             names = getattr(self, "feature_names_in_", None)
             start = self._start(classes, old_names, coef_init, intercept_init)
-
-            shuffles = self.shuffle and self.batch_size is not None
-            seed = self._seed() if shuffles or self.stop == "validation" else None
-            rng = None if seed is None else np.random.default_rng(seed)
-            held_out = None
-            if self.stop == "validation":
-                assert isinstance(rows, MemoryRows)
-                assert rng is not None
-                rows, held = hold_out(rows, self.validation_fraction, rng)
-                held_out = Objective.of(held, fit_intercept=False, sampled=False, names=names)
-
+            seed, rng = self._randomness()
+            rows, held_out = self._split_for_validation(rows, rng, names)
             job = self._job(rows)
-            sampled = job.alpha is None or job.stop == "auto"
-            objective = Objective.of(
-                rows, fit_intercept=self.fit_intercept, sampled=sampled, names=names, compress=job.is_newton
-            ).penalised(float(self.reg_lambda), float(self.l1_ratio), names)
+            objective = self._objective(job, rows, names)
 
             def attributes(theta: Floats) -> dict[str, Any]:
                 coef, intercept = classes.from_theta(theta if job.alpha else objective.uncentre(theta))
@@ -242,10 +226,12 @@ class GDLogisticRegression(CallbackSupportMixin, LinearClassifier):
 
             watchers: list[Watcher] = [_progress.Printer(self.iter_unit, self.verbose > 1)] if self.verbose else []
             if context:
-                callbacks = _progress.Callbacks(context, attributes, metadata, estimator=self, X=X, y=y)
-                watchers.append(callbacks)
+                watchers.append(
+                    callbacks := _progress.Callbacks(context, attributes, metadata, estimator=self, X=X, y=y)
+                )
 
             run = solve(job, objective, start, rng, held_out=held_out, watchers=watchers, names=names)
+
             self.__dict__.update(attributes(run.history.last.theta))
             self._store(run, classes)
             self._stream = _streaming.after_fit(objective, run, classes, seed)
@@ -291,6 +277,38 @@ class GDLogisticRegression(CallbackSupportMixin, LinearClassifier):
             _streaming.take_chunk(self, X, y, classes, sample_weight, total_weight)
         return self
 
+    def _refuse_what_dask_cannot_do(self, X: Data) -> None:
+        if self.batch_size is not None:
+            refuse_dask(X, "Mini-batch descent", "Use batch_size=None, or pass one block at a time to partial_fit.")
+        if Stop(self.stop) is Stop.VALIDATION:
+            refuse_dask(X, 'stop="validation"', 'Use stop="auto", and score held-out rows afterwards.')
+
+    def _randomness(self) -> tuple[int, np.random.Generator] | tuple[None, None]:
+        """A seed and its generator, if this fit shuffles or holds rows out."""
+        if not (self.shuffle and self.batch_size is not None) and Stop(self.stop) is not Stop.VALIDATION:
+            return None, None
+        seed = self._seed()
+        return seed, np.random.default_rng(seed)
+
+    def _split_for_validation(
+        self, rows: Rows, rng: np.random.Generator | None, names: Array | None
+    ) -> tuple[Rows, Objective | None]:
+        """The rows to train on, and the loss on those that ``stop="validation"`` holds out."""
+        if Stop(self.stop) is not Stop.VALIDATION:
+            return rows, None
+        assert isinstance(rows, MemoryRows)
+        assert rng is not None
+        rows, held = hold_out(rows, self.validation_fraction, rng)
+        return rows, Objective.of(held, fit_intercept=False, sampled=False, names=names)
+
+    def _objective(self, job: Job, rows: Rows, names: Array | None) -> Objective:
+        """J on these rows. Only the default method has a use for a sample of them, and it runs under "auto" too."""
+        sampled = job.alpha is None or job.stop is Stop.AUTO
+        loss = Objective.of(
+            rows, fit_intercept=self.fit_intercept, sampled=sampled, names=names, compress=job.is_newton
+        )
+        return loss.penalised(self.reg_lambda, self.l1_ratio, names)
+
     def _seed(self) -> int:
         state = self.random_state
         if isinstance(state, np.random.Generator):
@@ -302,11 +320,11 @@ class GDLogisticRegression(CallbackSupportMixin, LinearClassifier):
         return Job(
             alpha=None if isinstance(self.alpha, str) else float(self.alpha),
             batch_size=batch_size,
-            stop=self.stop,
+            stop=Stop(self.stop),
             tol=None if isinstance(self.tol, str) else float(self.tol),
             max_iter=int(self.max_iter),
             count_updates=self.iter_unit == "update",
-            schedule=self.schedule,
+            schedule=Schedule(self.schedule),
             shuffle=bool(self.shuffle),
             patience=int(self.n_iter_no_change),
             keep_path=bool(self.keep_path),
@@ -339,15 +357,15 @@ class GDLogisticRegression(CallbackSupportMixin, LinearClassifier):
     def _store_history(self, history: History) -> None:
         self.n_iter_ = np.array([history.n_iter], dtype=np.int32)
         self.loss_curve_, self.loss_ = np.array(history.losses), float(history.last.loss)
-        self.converged_, self.stop_reason_ = bool(history.converged), history.verdict.reason
+        self.converged_, self.stop_reason_ = bool(history.converged), history.verdict.reason.value
 
     def _store(self, run: Run, classes: Classes) -> None:
-        history, self.solver_ = run.history, run.solver
+        history, self.solver_ = run.history, run.solver.value
         self._store_history(history)
         for stale in ("coef_path_", "intercept_path_"):
             self.__dict__.pop(stale, None)
         if history.path is not None:
-            self.coef_path_, self.intercept_path_ = classes.from_theta(run.frame.uncentre(np.array(history.path)))
+            self.coef_path_, self.intercept_path_ = classes.from_theta(run.objective.uncentre(np.array(history.path)))
 
 
 def _checked_start(name: str, value: Data, shape: tuple[int, ...]) -> Floats:

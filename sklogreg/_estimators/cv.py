@@ -29,6 +29,7 @@ from sklogreg._inputs.training import memory_rows
 from sklogreg._objective.objective import Objective
 from sklogreg._rows.threads import single_threaded_blas
 from sklogreg._solvers.path import lambda_grid
+from sklogreg._solvers.protocol import Reason
 from sklogreg._types import Array, Data, Floats
 
 _SHARED = ("l1_ratio", "fit_intercept", "class_weight", "tol", "max_iter")
@@ -45,9 +46,9 @@ _PARAMETERS = {name: CLASSIFIER[name] for name in _SHARED} | {
     "n_jobs": NONE | number("an integer other than 0", lambda value: value != 0 and value % 1 == 0),
 }
 _REMEDIES = {
-    "max_iter": "Raise max_iter.",
-    "separation": "Their classes are separated, so leave 0 out of reg_lambdas.",
-    "stalled": "Rounding hides any further progress there, so use larger reg_lambdas.",
+    Reason.MAX_ITER: "Raise max_iter.",
+    Reason.SEPARATION: "Their classes are separated, so leave 0 out of reg_lambdas.",
+    Reason.STALLED: "Rounding hides any further progress there, so use larger reg_lambdas.",
 }
 
 
@@ -105,7 +106,6 @@ class GDLogisticRegressionCV(LinearClassifier):
     0.01
     """
 
-    __module__ = "sklogreg"
     # Under metadata routing, it is the splitter that asks for groups.
     __metadata_request__fit: ClassVar[dict[str, str]] = {"groups": UNUSED}
 
@@ -175,7 +175,7 @@ class GDLogisticRegressionCV(LinearClassifier):
                 self.intercepts_paths_[:, best].mean(axis=0) * self.fit_intercept,
             )  # fmt: skip
             self.__dict__.update({name: value for name, value in vars(refit).items() if name.endswith("_")})
-            self._stream = {"weight": refit._stream["weight"]}
+            self._stream = {key: refit._stream[key] for key in ("format", "weight")}
         return self
 
     def chosen_model(self) -> GDLogisticRegression:
@@ -222,15 +222,9 @@ class GDLogisticRegressionCV(LinearClassifier):
             router.add(scorer=self.scoring, method_mapping=MethodMapping().add(caller="fit", callee="score"))
         return router
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {**super().__getstate__(), "_format": 2}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        state = dict(state)
+    def _migrated(self, state: dict[str, Any], found: int) -> dict[str, Any]:
         # In format 1, "neg_log_loss" was the default, and meant what "auto" does now.
-        if state.pop("_format", 1) == 1 and state["scoring"] == "neg_log_loss":
-            state["scoring"] = "auto"
-        super().__setstate__(state)
+        return state | {"scoring": "auto"} if found == 1 and state["scoring"] == "neg_log_loss" else state
 
     def _settings(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in _SHARED}
@@ -268,7 +262,7 @@ class GDLogisticRegressionCV(LinearClassifier):
         best = int(np.nanargmax(means))
         self.reg_lambda_ = float(self.reg_lambdas_[best])
         for reason, remedy in _REMEDIES.items():
-            if values := self.reg_lambdas_[(stop_reasons == reason).any(axis=0)].tolist():
+            if values := self.reg_lambdas_[(stop_reasons == reason.value).any(axis=0)].tolist():
                 text = f"Some folds did not reach a minimum at reg_lambda={values}. {remedy}"
                 warn(self, f"folds ended by {reason}", text, ConvergenceWarning, stacklevel=3)
         if len(means) > 1 and best in (0, len(means) - 1) and self.reg_lambda_ > 0:

@@ -117,7 +117,7 @@ def fit_fold(split: tuple[Array, Array], scoring: Scoring, reg_lambdas: Floats, 
         for fit in walk(objective, reg_lambdas, float(settings["l1_ratio"]), gap, settings["max_iter"]):
             model = GDLogisticRegression(reg_lambda=fit.reg_lambda, **settings)
             model.coef_, model.intercept_ = classes.from_theta(fit.theta)
-            model.n_features_in_, model.solver_, model.fit_time_ = rows.n_features, fit.solver, fit.seconds
+            model.n_features_in_, model.solver_, model.fit_time_ = rows.n_features, fit.solver.value, fit.seconds
             model._store_history(fit.history)
             models.append(model)
     coefs, intercepts = np.array([model.coef_ for model in models]), np.array([model.intercept_ for model in models])

@@ -12,7 +12,8 @@ from sklearn.utils.validation import check_is_fitted
 from sklogreg._compat import AutoRequestMixin, preferred_csr
 from sklogreg._inputs.features import check_features, is_dask
 from sklogreg._inputs.sparse import sound_csr
-from sklogreg._rows.compiled.block import width_for
+from sklogreg._pickling import VersionedPickle
+from sklogreg._rows.block import width_for
 from sklogreg._rows.prediction import answer, check_width
 from sklogreg._types import Array, Data, Floats, Matrix
 
@@ -29,7 +30,7 @@ def all_or_nothing(estimator: object) -> Iterator[None]:
         raise
 
 
-class LinearClassifier(AutoRequestMixin, ClassifierMixin, BaseEstimator):
+class LinearClassifier(VersionedPickle, AutoRequestMixin, ClassifierMixin, BaseEstimator):
     """Predictions from ``coef_``, ``intercept_`` and ``classes_``, which users may also set by hand."""
 
     classes_: Array

@@ -15,7 +15,8 @@ from sklogreg._estimators.linear import all_or_nothing
 from sklogreg._estimators.parameters import BOOLEAN, ParameterError, check_parameters, integer, one_of, sequence
 from sklogreg._inputs.features import check_features, is_dask
 from sklogreg._inputs.sparse import sound_csr
-from sklogreg._objective.survey import column_label, refuse_non_finite
+from sklogreg._pickling import VersionedPickle
+from sklogreg._rows.checks import column_label, refuse_non_finite
 from sklogreg._rows.expansion import Recipe, expand_dense, expand_sparse, sparse_size
 from sklogreg._types import Array, Data, Matrix
 
@@ -48,7 +49,7 @@ def _memory_limit() -> int:
     return min([int(psutil.virtual_memory().total), *(int(limit) for limit in limits if limit != "max")])
 
 
-class MapFeature(TransformerMixin, BaseEstimator):
+class MapFeature(VersionedPickle, TransformerMixin, BaseEstimator):
     """Map columns to all their products up to a degree, in the course's order: 1, x₁, x₂, x₁², x₁x₂, x₂², …
 
     The result is that of scikit-learn's ``PolynomialFeatures``. Dense output of more than 1,000,000 columns, or
@@ -83,8 +84,6 @@ class MapFeature(TransformerMixin, BaseEstimator):
     >>> MapFeature(2).fit_transform([[2, 3]])
     array([[1., 2., 3., 4., 6., 9.]])
     """
-
-    __module__ = "sklogreg"
 
     def __init__(
         self,

@@ -7,6 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from sklogreg._solvers.descent.fixed_rate import Schedule
+from sklogreg._solvers.job import Stop
+
 
 class ParameterError(ValueError, TypeError):
     """A parameter has a wrong value or a wrong type."""
@@ -62,11 +65,11 @@ CLASSIFIER = {
     "alpha": one_of("auto") | Allowed("a finite learning rate above 0 (the penalty is reg_lambda)", POSITIVE.test),
     "reg_lambda": NON_NEGATIVE,
     "batch_size": NONE | integer(1),
-    "stop": one_of("auto", "iter", "cost", "grad", "validation"),
+    "stop": one_of(*map(str, Stop)),
     "tol": one_of("auto") | NON_NEGATIVE,
     "max_iter": integer(1),
     "iter_unit": one_of("epoch", "update"),
-    "schedule": one_of("constant", "invscaling", "adaptive"),
+    "schedule": one_of(*map(str, Schedule)),
     "shuffle": BOOLEAN,
     "validation_fraction": FRACTION,
     "n_iter_no_change": integer(1),

@@ -1,16 +1,8 @@
-"""``partial_fit``: checking a chunk, stepping on it, and keeping the stream's state.
-
-The state is the dictionary ``estimator._stream``. It is replaced and never changed, so a failure can be undone.
-
-- ``weight``, ``rows``: the total weight and the number of weighted rows seen;
-- ``pace``: the schedule's counters, for a numeric rate;
-- ``seed``: for shuffling and the validation split, once it has been needed;
-- ``memory``: the model of the past rows that `sklogreg._solvers.stream` describes.
-"""
+"""``partial_fit``: checking a chunk, stepping on it, and keeping the stream's state."""
 
 import time
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypedDict
 
 import numpy as np
 
@@ -26,36 +18,52 @@ from sklogreg._inputs.labels import (
     weigh,
 )
 from sklogreg._objective.objective import Objective
+from sklogreg._objective.penalty import Penalty
+from sklogreg._pickling import check_format
 from sklogreg._rows.batches import Batches
-from sklogreg._rows.compiled.block import pad, unpad, width_for
-from sklogreg._rows.compiled.descent import NO_GRADIENT
+from sklogreg._rows.block import width_for
 from sklogreg._rows.source import MemoryRows, gathered
 from sklogreg._solvers import advice
-from sklogreg._solvers.descent.fixed_rate import Pace, update
+from sklogreg._solvers.choose import choose
+from sklogreg._solvers.descent.fixed_rate import Pace, batch_update, update
 from sklogreg._solvers.job import Job
 from sklogreg._solvers.online import stream
+from sklogreg._solvers.protocol import Reason, Solver
 from sklogreg._solvers.solve import Run, check_step
 from sklogreg._types import Array, Data, Floats
 
-_NO_MEMORY = {"centre": None, "curvature": None, "slope": None}
-_NEW_STREAM = {"weight": 0.0, "rows": 0, "pace": {}, "seed": None, "memory": _NO_MEMORY}
+#: The format of `Stream`. A state that does not give its own is in format 1.
+_FORMAT = 1
+
+
+class Stream(TypedDict):
+    """``estimator._stream``, in plain values. It is replaced and never changed, so a failure can be undone."""
+
+    format: int
+    #: The total weight and the number of weighted rows seen.
+    weight: float
+    rows: int
+    #: The schedule's counters, for a numeric rate.
+    pace: dict[str, Any]
+    #: For shuffling and the validation split, once it has been needed.
+    seed: int | None
+    memory: stream.Memory
+
+
+_NO_MEMORY = stream.Memory(centre=None, curvature=None, slope=None)
+_NEW_STREAM = Stream(format=_FORMAT, weight=0.0, rows=0, pace={}, seed=None, memory=_NO_MEMORY)
 
 
 def _counters(pace: Pace) -> dict[str, Any]:
     return {name: getattr(pace, name) for name in ("updates", "cuts", "lowest", "stale")}
 
 
-def after_fit(objective: Objective, run: Run, classes: Classes, seed: int | None) -> dict[str, Any]:
+def after_fit(objective: Objective, run: Run, classes: Classes, seed: int | None) -> Stream:
     """The state from which a stream continues a fit."""
     # A fit that left out a class has no curvature for it, so the stream gets only the diagonal.
-    curvature = run.curvature if classes.fitted.all() else None
-    return _NEW_STREAM | {
-        "weight": objective.total_weight,
-        "rows": objective.rows.n_present,
-        "pace": _counters(run.pace),
-        "seed": seed,
-        "memory": stream.after_fit(objective, run.history.last.loss, curvature),
-    }
+    memory = stream.after_fit(objective, run.history.last.loss, run.curvature if classes.fitted.all() else None)
+    weight, rows = objective.total_weight, objective.rows.n_present
+    return Stream(format=_FORMAT, weight=weight, rows=rows, pace=_counters(run.pace), seed=seed, memory=memory)
 
 
 def _stream_classes(model: Any, classes: Data) -> Array:
@@ -89,25 +97,27 @@ def _chunk(model: Any, X: Data, y: Data, labels: Array, sample_weight: Data) -> 
     return rows
 
 
-def _descend(
-    model: Any, job: Job, chunk: Objective, theta: Floats, state: dict[str, Any]
-) -> tuple[Floats, float, dict[str, Any]]:
-    """One epoch at a numeric rate. Return θ, the chunk's J before it, and the changes to the state."""
-    pace, batches = job.pace(**state["pace"]), Batches(chunk.rows, job.batch_size)
-    check_step(pace.rate, chunk.l2)
-    batches.mean_weight = state["weight"] / state["rows"]
-    seed, rng = state["seed"], None
-    if job.shuffle and job.batch_size:
-        seed = model._seed() if seed is None else seed
-        rng = np.random.default_rng([seed, state["rows"]])
-    before, W = chunk.value(theta), pad(theta).copy()
-    update(chunk, batches, W, batches.order(1, rng), pace, NO_GRADIENT)
+def _descend(model: Any, job: Job, chunk: Objective, theta: Floats, state: Stream) -> tuple[Floats, float, Stream]:
+    """One epoch at a numeric rate. Return θ, the chunk's J before it, and the new state."""
+    pace, seed, before = replace(job.pace(), **state["pace"]), state["seed"], chunk.value(theta)
+    check_step(pace.rate, chunk.penalty)
+    # Each row's weight counts against the mean of the whole stream, and not of its own chunk.
+    mean_weight = state["weight"] / state["rows"]
+    if job.batch_size is None:
+        weighted = replace(chunk, total_weight=mean_weight * chunk.rows.n_present)
+        theta = batch_update(weighted, weighted.evaluate(theta), pace)
+    else:
+        batches, rng = Batches(chunk.rows, job.batch_size), None
+        batches.mean_weight = mean_weight
+        if job.shuffle:
+            seed = model._seed() if seed is None else seed
+            rng = np.random.default_rng([seed, state["rows"]])
+        theta, _ = update(chunk, batches, theta, batches.order(1, rng), pace)
     pace.end_epoch(before)
-    if not np.isfinite(np.vdot(W, W)):
+    if not np.isfinite(np.vdot(theta, theta)):
         raise ValueError(advice.overflow(pace.alpha, chunk))
     # These steps keep no curvature, and have moved away from where any earlier model was made.
-    memory = state["memory"] | {"slope": None}
-    return unpad(W, chunk.rows.n_classes), before, {"pace": _counters(pace), "seed": seed, "memory": memory}
+    return theta, before, state | {"pace": _counters(pace), "seed": seed, "memory": state["memory"] | {"slope": None}}
 
 
 def _appended(values: Array | None, entry: Any) -> Array:
@@ -127,13 +137,14 @@ class _Room(np.ndarray):
     used = 0
 
 
-def _resume(model: Any, shape: tuple[int, int]) -> tuple[Floats, dict[str, Any]]:
+def _resume(model: Any, shape: tuple[int, int]) -> tuple[Floats, Stream]:
     """θ and the state to continue from. A model whose ``coef_`` was deleted forgets its stream, and starts anew."""
     if not hasattr(model, "coef_"):
         for name in ("n_iter_", "loss_curve_", "fit_time_", "coef_path_", "intercept_path_"):
             vars(model).pop(name, None)
         return np.zeros(shape), _NEW_STREAM
     theta, state = model._theta(shape[0] - 1), getattr(model, "_stream", _NEW_STREAM)
+    check_format(state.get("format", 1), _FORMAT, "stream")
     if not stream.describes(state["memory"], shape):
         raise ValueError(
             "partial_fit cannot continue, because the shape of coef_ has changed since the earlier rows were learnt. "
@@ -155,23 +166,24 @@ def take_chunk(model: Any, X: Data, y: Data, classes: Data, sample_weight: Data,
         model.coef_path_ = _appended(getattr(model, "coef_path_", None), theta[:-1].T)
         model.intercept_path_ = _appended(getattr(model, "intercept_path_", None), theta[-1])
 
-    state = old | {"weight": old["weight"] + float(rows.class_totals.sum()), "rows": old["rows"] + rows.n_present}
-    strength = float(model.reg_lambda) / (total_weight or state["weight"])
-    l2, l1 = strength * (1 - float(model.l1_ratio)), strength * float(model.l1_ratio)
+    weight, n_rows = old["weight"] + float(rows.class_totals.sum()), old["rows"] + rows.n_present
+    state = old | {"format": _FORMAT, "weight": weight, "rows": n_rows}
+    penalty, intercept = Penalty.of(model.reg_lambda, model.l1_ratio, total_weight or weight), model.fit_intercept
     if job.alpha is None:
+        solver = Solver.ONLINE_NEWTON
         theta, before, state["memory"] = stream.learn(
-            rows, theta, old["memory"], seen=old["weight"], l2=l2, l1=l1, fit_intercept=model.fit_intercept, names=names
+            rows, theta, old["memory"], seen=old["weight"], penalty=penalty, fit_intercept=intercept, names=names
         )
     else:
-        origin = np.zeros(rows.n_features)
-        chunk = Objective.of(rows, fit_intercept=model.fit_intercept, sampled=False, names=names, centre=origin)
-        theta, before, changes = _descend(model, job, replace(chunk.with_every_column(), l2=l2, l1=l1), theta, state)
-        state |= changes
+        chunk = Objective.of(rows, fit_intercept=intercept, sampled=False, names=names, centre=rows.centre)
+        chunk = replace(chunk.with_every_column(), penalty=penalty)
+        solver = choose(chunk, job.alpha, job.batch_size)
+        theta, before, state = _descend(model, job, chunk, theta, state)
 
     model.classes_, model._stream = labels, state
     model.coef_, model.intercept_ = np.array(theta[:-1].T, order="C"), theta[-1].copy()
     model.n_iter_ = getattr(model, "n_iter_", np.zeros(1, np.int32)) + 1
     model.loss_curve_, model.loss_ = _appended(getattr(model, "loss_curve_", None), before), before
-    model.converged_, model.stop_reason_ = False, "partial_fit"
-    model.solver_ = job.descent_name if job.alpha else "online-newton"
+    model.converged_, model.stop_reason_ = False, Reason.PARTIAL_FIT.value
+    model.solver_ = solver.value
     model.fit_time_ = getattr(model, "fit_time_", 0.0) + time.perf_counter() - started

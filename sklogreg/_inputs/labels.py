@@ -6,8 +6,8 @@ import numpy as np
 from sklearn.utils import column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 
-from sklogreg._objective.survey import refuse_non_finite
-from sklogreg._rows.compiled.block import NOTHING
+from sklogreg._rows.block import UNWEIGHTED
+from sklogreg._rows.checks import refuse_non_finite
 from sklogreg._types import Array, Data, Floats, Integers, Mask
 
 #: This many labels nearly always show every class that is not rare.
@@ -89,7 +89,7 @@ def check_lengths(n_rows: int, n_labels: int) -> None:
 def check_weights(sample_weight: Data, n_rows: int) -> Floats:
     """Weights as float64, or an empty array for none."""
     if sample_weight is None:
-        return NOTHING
+        return UNWEIGHTED
     try:
         weight = np.asarray(sample_weight, dtype=np.float64)
     except (TypeError, ValueError) as error:

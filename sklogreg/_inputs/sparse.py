@@ -9,8 +9,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from sklogreg._rows.compiled import csr
-from sklogreg._rows.compiled.block import unsigned
+from sklogreg._rows.entries import in_bounds, is_sorted, may_repeat
 from sklogreg._types import FLOATS, Data, Matrix
 
 _INDEX_TYPES = (np.dtype(np.int32), np.dtype(np.int64))
@@ -41,8 +40,8 @@ def _damaged(name: str) -> ValueError:
     return ValueError(f"{name} is a damaged sparse matrix: its indices point outside it.")
 
 
-def _checked_compressed(X: Any, name: str) -> tuple[Any, bool]:
-    """A CSR, CSC or BSR matrix with arrays that kernels can read, and whether its indices rise along each row."""
+def _checked_compressed(X: Any, name: str) -> Any:
+    """A CSR, CSC or BSR matrix with every index in bounds, and with arrays that kernels can read."""
     data, indices, starts = X.data, X.indices, X.indptr
     if not indices.ndim == starts.ndim == 1 or data.ndim != (3 if X.format == "bsr" else 1):
         raise _damaged(name)
@@ -54,16 +53,15 @@ def _checked_compressed(X: Any, name: str) -> tuple[Any, bool]:
     readable = all(part.flags.c_contiguous and part.flags.aligned for part in (data, indices, starts))
     if not readable or indices.dtype != starts.dtype or indices.dtype not in _INDEX_TYPES:
         X = type(X)((data.copy(), indices.astype(np.int64), starts.astype(np.int64)), shape=X.shape)
-    order = csr.check_indices(unsigned(X.indices), unsigned(X.indptr), n_minor)
-    if order == csr.OUT_OF_BOUNDS:
+    if not in_bounds(X.indices, X.indptr, n_minor):
         raise _damaged(name)
-    return X, order == csr.RISING
+    return X
 
 
 def _to_csr(X: Any, name: str) -> Any:
     """Convert from another format, after checking whatever the conversion will index."""
     if X.format in ("csc", "bsr"):
-        return _checked_compressed(X, name)[0].tocsr()
+        return _checked_compressed(X, name).tocsr()
     if X.format == "lil":
         if not len(X.rows) == len(X.data) == X.shape[0] or list(map(len, X.rows)) != list(map(len, X.data)):
             raise _damaged(name)
@@ -83,14 +81,10 @@ def sound_csr(X: Any, name: str = "X", *, distinct: bool = False, ordered: bool 
     """
     if X.ndim != 2:
         raise ValueError(f"Expected 2D input, but {name} is a sparse array of shape {X.shape}.")
-    X, rising = _checked_compressed(X if X.format == "csr" else _to_csr(X, name), name)
+    X = _checked_compressed(X if X.format == "csr" else _to_csr(X, name), name)
     # Repeated entries are added in their own type, as `toarray` does: True and True make True.
     converted = X.dtype not in FLOATS and X.dtype.kind != "c"
-    if not rising and (ordered or converted or (distinct and _has_duplicates(X))):
+    if (ordered or converted or distinct) and not is_sorted(X) and (ordered or converted or may_repeat(X)):
         X = X.copy()
         X.sum_duplicates()
     return type(X)((X.data.astype(np.float64), X.indices, X.indptr), shape=X.shape) if converted else X
-
-
-def _has_duplicates(X: Matrix) -> bool:
-    return csr.has_duplicates(unsigned(X.indices), unsigned(X.indptr), np.full(X.shape[1], -1))

@@ -6,40 +6,37 @@ counts once, against each other class.
 
 import numpy as np
 
-from sklogreg._rows.compiled.block import Block
-from sklogreg._types import Floats, Mask
+from sklogreg._objective.margins import margins, rivals
+from sklogreg._rows.block import Block
+from sklogreg._types import Floats
 
 #: The logarithm of any float is less than this. Adding it keeps the barrier positive, as the line search expects.
 _OFFSET = 710.0
 
 
-def _counted(block: Block) -> Mask:
-    others = np.arange(block.n_classes) != block.own(block.y)[:, None]
-    return np.asarray(others & (block.own(block.weight)[:, None] > 0) if block.weight.size else others)
+def _by_class(block: Block, values: Floats) -> Floats:
+    """A value for each margin, placed at its row and its rival class. The other places hold zero."""
+    spread = np.zeros((block.n_rows, block.n_classes))
+    spread[rivals(block)] = values.ravel()
+    return spread
 
 
-def _margins(block: Block, W: Floats, shift: Floats) -> Floats:
-    """Every row's margin against every class, or zero where that does not count."""
-    scores = block.predict(W, shift)
-    scores = np.hstack([np.zeros_like(scores), scores]) if block.n_classes == 2 else scores
-    return np.where(_counted(block), np.take_along_axis(scores, block.own(block.y)[:, None], axis=1) - scores, 0.0)
-
-
-def evaluate(block: Block, W: Floats, shift: Floats) -> tuple[float, Floats]:
+def evaluate(block: Block, theta: Floats) -> tuple[float, Floats]:
     """The barrier's sum, and its gradient."""
-    margins, counted = _margins(block, W, shift), _counted(block)
-    above, below = np.maximum(margins, 0.0), np.minimum(margins, 0.0)
-    total = _OFFSET * np.count_nonzero(counted) + np.sum(below * (below / 2 - 1) - np.log1p(above))
-    slopes = counted * (1 / (1 + above) - below)
-    slopes[np.arange(block.n_rows), block.own(block.y)] = -slopes.sum(axis=1)
-    return float(total), block.column_sums(slopes, shift)[0]
+    m = margins(block, block.scores(theta))
+    above, below = np.maximum(m, 0.0), np.minimum(m, 0.0)
+    total = _OFFSET * m.size + np.sum(below * (below / 2 - 1) - np.log1p(above))
+    slopes = _by_class(block, 1 / (1 + above) - below)
+    slopes[np.arange(block.n_rows), block.y] = -slopes.sum(axis=1)
+    return float(total), block.moments(slopes[:, -theta.shape[1] :])[0]
 
 
-def curvature(block: Block, W: Floats, shift: Floats) -> Floats:
+def curvature(block: Block, theta: Floats) -> Floats:
     """The barrier's second derivative, for each row's margin against each class."""
-    return np.asarray(_counted(block) / (1 + np.maximum(_margins(block, W, shift), 0.0)) ** 2)
+    return _by_class(block, 1 / (1 + np.maximum(margins(block, block.scores(theta)), 0.0)) ** 2)
 
 
-def largest_rise(block: Block, W: Floats, shift: Floats, V: Floats) -> list[float]:
-    """The largest share of 1 + |m| by which the step V raises a margin m."""
-    return [(_margins(block, V, shift) / (1 + np.abs(_margins(block, W, shift)))).max()]
+def largest_rise(block: Block, theta: Floats, step: Floats) -> list[float]:
+    """The largest share of 1 + |m| by which the step raises a margin m."""
+    before, change = (margins(block, block.scores(each)) for each in (theta, step))
+    return [(change / (1 + np.abs(before))).max(initial=0.0)]

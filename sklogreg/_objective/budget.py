@@ -63,9 +63,9 @@ class BudgetedObjective(Objective):
 
         return coupling, diagonal, paid_product
 
-    def grams(self, theta: Floats, columns: Integers, n_terms: float, *, by_class: bool) -> Floats:
-        self.pay(costs.hessian_cost(self, len(columns), n_terms, by_class=by_class))
-        return super().grams(theta, columns, n_terms, by_class=by_class)
+    def hessian(self, theta: Floats, columns: Integers, n_terms: float = np.inf) -> Floats:
+        self.pay(costs.hessian_cost(self, len(columns), n_terms))
+        return super().hessian(theta, columns, n_terms)
 
     def hessian_root(self, theta: Floats, columns: Integers, n_terms: float = np.inf) -> Floats:
         self.pay(costs.qr_cost(self, len(columns), n_terms))

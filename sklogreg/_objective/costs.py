@@ -5,10 +5,12 @@ the passes spent without it would have paid for it, which is within a factor of 
 """
 
 import math
+from enum import IntEnum
 from typing import NamedTuple
 
-from sklogreg._objective.hessian import SCATTER_COST, count_pairs
+from sklogreg._objective.hessian import count_pairs
 from sklogreg._objective.objective import Objective
+from sklogreg._rows.block import SCATTER_COST
 
 #: No Hessian with more rows than this is ever formed: it takes 50 MB.
 LARGEST_FACTOR = 2500
@@ -16,8 +18,6 @@ LARGEST_FACTOR = 2500
 _TERMS_PER_UNKNOWN = 20
 #: Fewer terms than this would save less than the Python around them costs.
 _FEWEST_TERMS = 2000
-#: A row seldom hesitates between more pairs of classes than this, so one factor for each class needs no more.
-_TERMS_PER_ROW = 4
 #: Measured nanoseconds for the Python around one iteration, and around one pair of classes.
 _ITERATION_COST, _PAIR_COST = 4e4, 3e3
 #: The same for one multiply-add in BLAS, and for the sweeps over one entry of θ or of a Hessian.
@@ -27,13 +27,18 @@ _CHOOSING_COST, _FETCHING_COST = 40, 30
 #: A row of a mini-batch takes at least this many nanoseconds more than one in a pass.
 _UPDATE_COST = 20
 
-SAMPLE, ALL_ROWS, EXACT = range(3)
+
+class Level(IntEnum):
+    """Where a Hessian's terms come from: the survey's sample, a larger sample of all the rows, or every one."""
+
+    SAMPLE, ALL_ROWS, EXACT = range(3)
 
 
 class Plan(NamedTuple):
     """How to form a Hessian."""
 
     source: Objective
+    n_columns: int
     n_terms: float
     cost: float
 
@@ -63,7 +68,7 @@ def _term_cost(source: Objective, n_columns: int) -> float:
     stored = rows.n_values / rows.n_rows
     # The sparse columns that L1 keeps tend to be the fuller ones.
     chosen = stored * min(1, n_columns / rows.n_features * (4 if rows.sparse else 1))
-    products = min(size**2, SCATTER_COST * chosen**2) if rows.sparse else size**2
+    products = min(size**2, SCATTER_COST * chosen**2) if rows.sparse and not rows.small else size**2
     return _FETCHING_COST + stored + 2 * chosen + products / 2 * _PRODUCT_COST
 
 
@@ -72,11 +77,11 @@ def factor_cost(size: int) -> float:
     return size**2 * (size / 6 * _PRODUCT_COST + _ENTRY_COST)
 
 
-def hessian_cost(source: Objective, n_columns: int, n_terms: float, *, by_class: bool) -> float:
+def hessian_cost(source: Objective, n_columns: int, n_terms: float) -> float:
     """Nanoseconds to sum up to ``n_terms`` terms of the Hessian, and to factor it by Cholesky."""
     size, width, n_pairs = n_columns + 1, source.shape[1], count_pairs(source.rows.n_classes)
     summing = min(n_terms, source.rows.n_rows * n_pairs) * _term_cost(source, n_columns)
-    algebra = width * factor_cost(size) + summing if by_class else factor_cost(size * width) + _PAIR_COST * n_pairs
+    algebra = factor_cost(size * width) + _PAIR_COST * n_pairs
     return source.rows.cost + summing + algebra + _ITERATION_COST
 
 
@@ -87,17 +92,16 @@ def qr_cost(source: Objective, n_columns: int, n_terms: float) -> float:
     return source.rows.cost + 2e5 + n_terms * size * (0.15 * size + 10) + unknowns**2 * (0.3 * unknowns + 100)
 
 
-def plan(objective: Objective, level: int, n_columns: int, *, by_class: bool = False) -> Plan:
+def plan(objective: Objective, level: Level, n_columns: int) -> Plan:
     """Plan a Hessian from the survey's sample, from a larger sample of all the rows, or exactly."""
-    source = objective.on_sample() if level == SAMPLE else objective
+    source = objective.on_sample() if level is Level.SAMPLE else objective
     rows, size, width = source.rows, n_columns + 1, objective.shape[1]
     term_cost, unit, n_pairs = _term_cost(source, n_columns), iteration_cost(objective), count_pairs(rows.n_classes)
 
     # Half a pass buys more terms than the fewest that will do, and each one sharpens the steps. A level triples them.
     n_terms = max(_FEWEST_TERMS, _TERMS_PER_UNKNOWN * size * width, unit / 2 / term_cost) * 3**level
-    n_terms = min(n_terms, _TERMS_PER_ROW * rows.n_rows) if by_class else n_terms
     # Choosing terms has a cost of its own, for each row.
-    whole = level == EXACT or (rows.n_rows * n_pairs - 1.5 * n_terms) * term_cost <= _CHOOSING_COST * rows.n_rows
+    whole = level is Level.EXACT or (rows.n_rows * n_pairs - 1.5 * n_terms) * term_cost <= _CHOOSING_COST * rows.n_rows
     n_terms = rows.n_rows * n_pairs if whole else n_terms
-    cost = hessian_cost(source, n_columns, n_terms, by_class=by_class) / unit
-    return Plan(source, math.inf if whole and source is objective else n_terms, cost)
+    cost = hessian_cost(source, n_columns, n_terms) / unit
+    return Plan(source, n_columns, math.inf if whole and source is objective else n_terms, cost)

@@ -3,10 +3,11 @@
 With two classes the Hessian is Σ weight·p₀·p₁·x·xᵀ. With more it is a sum of such matrices, one for each pair of
 classes, each of which acts on the difference of that pair's coefficients. Most rows hesitate between only two
 or three classes, so sampling (row, pair) terms costs hardly more for many classes than for two.
+
+Each pair is one group of `Terms`. Classes k < l make pair number l·(l − 1)/2 + k.
 """
 
 import functools
-import itertools
 import math
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -14,24 +15,9 @@ from typing import NamedTuple
 import numpy as np
 
 from sklogreg._objective import barrier
-from sklogreg._rows.compiled import algebra, outer_products, passes
-from sklogreg._rows.compiled.block import Block
+from sklogreg._rows import sampling
+from sklogreg._rows.block import CHUNK_VALUES, Block, Terms
 from sklogreg._types import Floats, Integers
-
-#: Rows are gathered for BLAS in chunks of about this many values: 1 MB, which stays in the cache.
-_CHUNK_VALUES = 2**17
-#: One product scattered by the sparse kernel takes about as long as this many in BLAS.
-SCATTER_COST = 16
-#: BLAS needs this many rows at once to repay its sweep over the result.
-_FEWEST_ROWS = 256
-
-
-class Terms(NamedTuple):
-    """Terms of the Hessian, sorted by pair. Classes k < l make pair number l·(l − 1)/2 + k."""
-
-    rows: Integers
-    pair: Integers
-    factor: Floats
 
 
 class Blend(NamedTuple):
@@ -55,97 +41,79 @@ def pairs_of(n_classes: int) -> Integers:
     return np.array(np.tril_indices(n_classes, -1)[::-1])
 
 
-def _sorting(numbers: Integers, bound: int) -> Integers:
-    """The order that sorts small numbers. Narrow integers get NumPy's radix sort."""
-    return np.argsort(numbers.astype(np.min_scalar_type(bound)), kind="stable")
+def variances(block: Block, P: Floats) -> Floats:
+    """weight·p·(1 − p) for each row and each column of θ."""
+    if block.n_classes == 2:
+        result = (P[:, 0] * P[:, 1])[:, None]
+    else:
+        # For the likeliest class, 1 − p is taken as the sum of the others, which does not cancel.
+        unlikely = P <= 0.5
+        result = P * np.where(unlikely, 1 - P, ((P * unlikely) @ np.ones(block.n_classes))[:, None])
+    return result * block.weight[:, None] if block.weight.size else result
 
 
-def every_row(block: Block, factor: Floats) -> Terms:
-    """One term for each row, with this factor times the row's weight."""
-    factor = factor * block.own(block.weight) if block.weight.size else factor
-    return Terms(np.arange(*block.rows), np.zeros(block.n_rows, np.intp), factor)
+def moments(block: Block, theta: Floats) -> tuple[Floats, Floats]:
+    """The intercept's row of the Hessian and the Hessian's diagonal, within each class."""
+    return block.moments(variances(block, block.probabilities_at(theta)))
 
 
-def _every_term(block: Block, P: Floats, extra: Floats | None) -> Iterator[Terms]:
+def _every_term(block: Block, P: Floats, extra: Floats | None = None) -> Iterator[Terms]:
     """The terms for these probabilities, with any ``extra`` curvature between each row's own class and the others."""
-    at_once, y = _CHUNK_VALUES // block.n_rows + 1, block.own(block.y)
+    at_once = CHUNK_VALUES // block.n_rows + 1
     for first in range(0, count_pairs(block.n_classes), at_once):
         low, high = pairs_of(block.n_classes)[:, first : first + at_once]
         factor = P.T[low] * P.T[high]
-        factor = factor * block.own(block.weight) if block.weight.size else factor
+        factor = factor * block.weight if block.weight.size else factor
         if extra is not None:
-            factor += (y == low[:, None]) * extra.T[high] + (y == high[:, None]) * extra.T[low]
-        places = np.arange(factor.size) if extra is None else np.flatnonzero(factor)
-        pair, rows = np.divmod(places, block.n_rows)
-        yield Terms(rows + block.rows[0], pair + first, factor.ravel()[places])
+            factor += (block.y == low[:, None]) * extra.T[high] + (block.y == high[:, None]) * extra.T[low]
+        pair, rows = factor.nonzero()
+        yield Terms(factor[pair, rows], rows, pair + first)
 
 
-def _terms(block: Block, W: Floats, shift: Floats, per_row: float, blend: Blend) -> Iterator[Terms]:
-    """About ``per_row`` terms for each row, chosen by their size. All of them, if that is as many."""
-    P = block.predict(W, shift, passes.PROBABILITIES)
-    n_pairs = count_pairs(block.n_classes)
+def _sampled_terms(block: Block, P: Floats, budget: float) -> Terms:
+    """About ``budget`` terms, drawn by their size and scaled so that they add up to an estimate of them all."""
+    variance = variances(block, P)
+    # Each class gets an equal part of the budget, so that a rare one is as well described as any other.
+    importance = np.multiply(variance.T, sampling.leverage(block), order="C")
+    rate = sampling.sampling_rate(importance, budget / len(importance), most=block.n_classes - 1)
+    drawn, multiple = sampling.draw((importance * rate).ravel())
+    if block.n_classes == 2:
+        return Terms(variance[drawn, 0] * multiple, drawn)
+
+    # Each (class, row) then draws a rival class by its probability, or several if its own chance was above 1.
+    own, rows = np.divmod(drawn, block.n_rows)
+    rate, chances = rate[:, 0], P.take(rows, axis=0)
+    chances[np.arange(len(rows)), own] = 0.0
+    chances /= (chances @ np.ones(block.n_classes) / np.maximum(importance[own, rows] * rate[own], 1.0))[:, None]
+    drawn, second_multiple = sampling.draw(chances.ravel())
+    kept, rival = np.divmod(drawn, block.n_classes)
+    own, rows = own[kept], rows[kept]
+    # A term can come up under either of its classes, and is shared between them in proportion to their rates.
+    factor = P[rows, own] * P[rows, rival] * multiple[kept] * second_multiple * (rate[own] / (rate[own] + rate[rival]))
+    factor = factor * block.weight[rows] if block.weight.size else factor
+    high = np.maximum(own, rival)
+    pair = high * (high - 1) // 2 + np.minimum(own, rival)
+    # Narrow integers get NumPy's radix sort.
+    order = np.argsort(pair.astype(np.min_scalar_type(count_pairs(block.n_classes))), kind="stable")
+    return Terms(factor[order], rows[order], pair[order])
+
+
+def _terms(block: Block, theta: Floats, per_row: float, blend: Blend) -> Iterator[Terms]:
+    """About ``per_row`` terms for each row, or all of them if that is as many."""
+    P = block.probabilities(theta)
     if blend.barrier:
-        yield from _every_term(block, P * math.sqrt(blend.loss), blend.barrier * barrier.curvature(block, W, shift))
-        return
-    if per_row >= n_pairs:
-        yield from [every_row(block, P[:, 0] * P[:, 1])] if n_pairs == 1 else _every_term(block, P, None)
-        return
-    budget = int(per_row * block.n_rows) + block.n_classes
-    (rows, pair), factor = np.empty((2, 2 * budget), np.intp), np.empty(2 * budget)
-    space = np.empty(block.n_classes), rows, pair, factor
-    count = outer_products.draw_terms(P, block.variance(P), block.leverage(shift), budget, *space)
-    keep = _sorting(pair[:count], n_pairs) if n_pairs > 1 else slice(count)
-    yield Terms(rows[keep] + block.rows[0], pair[keep], factor[keep])
+        yield from _every_term(block, P * math.sqrt(blend.loss), blend.barrier * barrier.curvature(block, theta))
+    elif per_row < count_pairs(block.n_classes):
+        yield _sampled_terms(block, P, per_row * block.n_rows + block.n_classes)
+    elif block.n_classes == 2:
+        yield Terms(variances(block, P)[:, 0])
+    else:
+        yield from _every_term(block, P)
 
 
-def _column_places(block: Block, columns: Integers) -> Integers:
-    """``columns`` as the kernels want them for this block's format."""
-    if not block.sparse:
-        return columns
-    places = np.full(block.n_features, -1)
-    places[columns] = np.arange(len(columns))
-    return places
-
-
-def scaled_rows(
-    block: Block, shift: Floats, terms: Terms, columns: Integers, copies: int = 1
-) -> Iterator[tuple[int, Floats]]:
-    """Runs of rows √factor·(x, 1) that share a pair, with its number. ``copies`` of a run fit the cache."""
-    places, size = _column_places(block, columns), len(columns) + 1
-    length = max(_CHUNK_VALUES // (size * copies), _FEWEST_ROWS)
-    buffer = np.empty((min(length, len(terms.rows)), size))
-    for start in range(0, len(terms.rows), length):
-        part = slice(start, start + length)
-        rows, pair, factor = terms.rows[part], terms.pair[part], terms.factor[part]
-        outer_products.take(block.data, shift, rows, factor, places, buffer)
-        cuts = [] if pair[0] == pair[-1] else (np.flatnonzero(pair[1:] != pair[:-1]) + 1).tolist()
-        for first, last in itertools.pairwise([0, *cuts, len(rows)]):
-            yield pair[first], buffer[first:last]
-
-
-def _by_class(terms: Terms, n_classes: int) -> Terms:
-    """Each term twice, filed under each of its classes in place of its pair."""
-    classes = pairs_of(n_classes)[:, terms.pair].ravel()
-    order = _sorting(classes, n_classes)
-    return Terms(np.tile(terms.rows, 2)[order], classes[order], np.tile(terms.factor, 2)[order])
-
-
-def grams(
-    block: Block, W: Floats, shift: Floats, columns: Integers, per_row: float, blend: Blend, by_class: bool
-) -> Floats:
-    """Σ factor·x·xᵀ over ``columns`` and the intercept, for each pair of classes or else for each class."""
-    size, n_classes = len(columns) + 1, block.n_classes
-    sums = np.zeros((n_classes if by_class else count_pairs(n_classes), size, size))
-    scatter = block.sparse and SCATTER_COST * (block.X.nnz / block.X.shape[0] / block.n_features) ** 2 < 1
-    for terms in _terms(block, W, shift, per_row, blend):
-        terms = _by_class(terms, n_classes) if by_class else terms
-        if scatter:
-            space = _column_places(block, columns), np.empty(size + 1, np.intp), np.empty(size + 1)
-            outer_products.add_outer_products(block.data, shift, *terms, *space, sums)
-        else:
-            for pair, rows in scaled_rows(block, shift, terms, columns):
-                sums[pair] += rows.T @ rows
-    return sums + sums.transpose(0, 2, 1) if scatter else sums
+def pair_sums(block: Block, theta: Floats, columns: Integers, per_row: float, blend: Blend) -> Floats:
+    """Σ factor·x·xᵀ over ``columns`` and the intercept, for each pair of classes."""
+    return block.outer_products(_terms(block, theta, per_row, blend), columns, count_pairs(block.n_classes))
 
 
 def merge_roots(parts: list[Floats]) -> Floats:
@@ -154,12 +122,12 @@ def merge_roots(parts: list[Floats]) -> Floats:
 
 
 def pair_roots(
-    block: Block, W: Floats, shift: Floats, columns: Integers, per_row: float, blend: Blend
+    block: Block, theta: Floats, columns: Integers, per_row: float, blend: Blend
 ) -> list[tuple[int, Floats]]:
-    """For each pair, a matrix R with RᵀR equal to its sum in `grams`, found by QR with twice the digits."""
+    """For each pair, a matrix R with RᵀR equal to its sum in `pair_sums`, found by QR with twice the digits."""
     roots: dict[int, Floats] = {}
-    for terms in _terms(block, W, shift, per_row, blend):
-        for pair, rows in scaled_rows(block, shift, terms, columns):
+    for terms in _terms(block, theta, per_row, blend):
+        for pair, rows in block.scaled_rows(terms, columns):
             roots[pair] = merge_roots([roots.get(pair, rows[:0]), rows])
     return list(roots.items())
 
@@ -168,6 +136,9 @@ def assemble(sums: Floats, n_classes: int) -> Floats:
     """The Hessian from its pairs' sums, in the order of ``theta.ravel()``."""
     if n_classes == 2:
         return np.asarray(sums[0])
-    matrix = np.zeros((sums.shape[1] * n_classes,) * 2)
-    algebra.spread_pairs(sums, matrix)
-    return matrix
+    size, (low, high), each = sums.shape[1], pairs_of(n_classes), np.arange(n_classes)
+    # Pair (k, l) adds (e_k − e_l)(e_k − e_l)ᵀ ⊗ its sum.
+    blocks = np.zeros((n_classes, n_classes, size, size))
+    blocks[low, high] = blocks[high, low] = -sums
+    blocks[each, each] = -blocks.sum(axis=1)
+    return blocks.transpose(2, 0, 3, 1).reshape(size * n_classes, -1)

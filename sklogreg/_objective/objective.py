@@ -11,13 +11,14 @@ from functools import cached_property
 from typing import NamedTuple, Protocol
 
 import numpy as np
-from scipy.linalg.blas import daxpy
 from scipy.special import expit, softmax
 
 from sklogreg._objective import barrier, hessian, margins
 from sklogreg._objective.hessian import LOSS_ALONE, Blend
-from sklogreg._objective.survey import Survey, column_label, survey
-from sklogreg._rows.compiled.block import Block, pad, unpad, width_for
+from sklogreg._objective.penalty import Penalty
+from sklogreg._objective.survey import Survey, survey
+from sklogreg._rows.block import width_for
+from sklogreg._rows.checks import column_label
 from sklogreg._rows.compression import compressed
 from sklogreg._rows.source import Rows
 from sklogreg._types import Array, Floats, Integers, Mask
@@ -44,13 +45,12 @@ class Quadratic(Protocol):
 
 @dataclass(frozen=True)
 class Objective:
-    """J(θ) = Σ weight·loss / total_weight + l2/2·‖W‖² + l1·‖W‖₁, where W is θ without the intercept."""
+    """J(θ) = Σ weight·loss / total_weight + the penalty."""
 
     rows: Rows
     survey: Survey
     total_weight: float
-    l2: float
-    l1: float
+    penalty: Penalty
     #: Which rows of θ may move. The others stay at zero.
     free: Mask
     past: Quadratic | None = None
@@ -69,13 +69,14 @@ class Objective:
         if centre is None:
             centre = rows.typical_values() if fit_intercept else np.zeros(rows.n_features)
         if compress and (copy := compressed(rows, centre)):
-            rows, found = copy, survey(copy, np.zeros_like(centre), sampled=sampled, names=names)
+            rows, found = copy, survey(copy, sampled=sampled, names=names)
             found = found._replace(centre=np.append(centre, 0.0))
         else:
-            found = survey(rows, centre[: rows.n_features], sampled=sampled, names=names)
+            rows = rows.centred(centre[: rows.n_features])
+            found = survey(rows, sampled=sampled, names=names)
         free = (found.mean_square != 0) | (found.mean != 0) | (not fit_intercept)
         free[-1] = fit_intercept
-        return cls(rows, found, float(rows.class_totals.sum()), 0.0, 0.0, free)
+        return cls(rows, found, float(rows.class_totals.sum()), Penalty(), free)
 
     def penalised(self, reg_lambda: float, l1_ratio: float, names: Array | None = None) -> "Objective":
         """The same rows under this penalty."""
@@ -85,8 +86,7 @@ class Objective:
                 f"Column {column_label(int(tiny.argmax()), names)} of X has values so small that their squares "
                 "underflow. Scale it up, for example with MaxAbsScaler."
             )
-        strength = reg_lambda / self.total_weight
-        return replace(self, l2=strength * (1 - l1_ratio), l1=strength * l1_ratio)
+        return replace(self, penalty=Penalty.of(reg_lambda, l1_ratio, self.total_weight))
 
     def with_every_column(self) -> "Objective":
         """This objective with its constant columns free to move."""
@@ -110,14 +110,19 @@ class Objective:
         found = self.survey
         return replace(
             self,
+            rows=self.rows.centred(np.zeros(self.rows.n_features)),
             survey=Survey(
-                shift=self.rows.no_shift(),
                 centre=np.zeros_like(found.centre),
                 mean=found.mean + found.centre,
                 mean_square=found.mean_square + found.centre * (2 * found.mean + found.centre),
                 sample=None,
             ),
         )
+
+    @property
+    def unpenalised(self) -> bool:
+        """Whether nothing but the loss holds θ back, so that J may have no minimum."""
+        return not self.penalty and self.past is None
 
     @cached_property
     def shape(self) -> tuple[int, int]:
@@ -150,44 +155,27 @@ class Objective:
         """θ for the columns as given, or a stack of them."""
         raw = theta.copy()
         raw[..., -1, :] -= self.survey.centre @ theta
-        if self.l1 and self.shape[1] > 1:
+        if self.penalty.l1 and self.shape[1] > 1:
             # L1 coefficients do not sum to zero over the classes, but the intercepts still should.
             raw[..., -1, :] -= raw[..., -1, :].mean(axis=-1, keepdims=True)
         return raw
-
-    def penalty(self, theta: Floats) -> float:
-        """The L2 and L1 terms of J."""
-        weights = theta[:-1]
-        ridge = self.l2 / 2 * float(np.vdot(weights, weights)) if self.l2 else 0.0
-        return ridge + self.l1 * float(np.abs(weights).sum()) if self.l1 else ridge
-
-    def penalties(self, thetas: Floats) -> Floats:
-        """`penalty` for each θ of a stack."""
-        weights = np.abs(thetas[:, :-1]).reshape(len(thetas), -1)
-        return np.asarray(np.vecdot(weights, self.l2 / 2 * weights + self.l1))
-
-    def add_l2(self, gradient: Floats, theta: Floats) -> None:
-        """Add the L2 term's gradient at θ, in place. ``gradient`` must be contiguous."""
-        if self.l2:
-            daxpy(theta.ravel(), gradient.ravel(), theta.size - theta.shape[1], self.l2)
 
     def pay(self, nanoseconds: float) -> None:
         """Announce work that is about to be done. An objective on a budget may refuse it."""
 
     def value(self, theta: Floats) -> float:
         """J on these rows."""
-        total: float = self.rows.sum(Block.value, pad(theta), self.survey.shift)
-        return total / self.total_weight + self.penalty(theta)
+        return float(self.rows.sum(lambda block: block.loss(theta))) / self.total_weight + self.penalty.value(theta)
 
     def evaluate(self, theta: Floats) -> Point:
         """J and its gradient, in one pass."""
-        total, sums = self.rows.sum(Block.evaluate, pad(theta), self.survey.shift)
+        total, sums = self.rows.sum(lambda block: block.loss_and_gradient(theta))
         if self.blend.barrier:
-            extra, extra_sums = self.rows.sum(barrier.evaluate, pad(theta), self.survey.shift)
+            extra, extra_sums = self.rows.sum(barrier.evaluate, theta)
             total = self.blend.loss * total + self.blend.barrier * extra
             sums = self.blend.loss * sums + self.blend.barrier * extra_sums
-        loss, gradient = total / self.total_weight + self.penalty(theta), self._mean(sums)
-        self.add_l2(gradient, theta)
+        loss, gradient = float(total) / self.total_weight + self.penalty.value(theta), self._mean(sums)
+        self.penalty.add_gradient(theta, gradient)
         if self.past is not None:
             value, slope = self.past.evaluate(theta)
             loss, gradient = loss + value, gradient + slope
@@ -195,69 +183,47 @@ class Objective:
             gradient[self.held] = 0.0
         return Point(theta, loss, gradient)
 
+    def evaluate_path(self, thetas: Floats, *, with_gradients: bool) -> tuple[Floats, Floats | None]:
+        """J for each θ of a stack, all at once, and on request the loss's gradients. The rows must be small."""
+        if with_gradients:
+            totals, sums = self.rows.sum(lambda block: block.loss_and_gradient(thetas))
+        else:
+            totals, sums = self.rows.sum(lambda block: block.loss(thetas)), None
+        return totals / self.total_weight + self.penalty.values(thetas), None if sums is None else self._mean(sums)
+
     def adopt(self, point: Point, other: "Objective") -> Point:
         """A point of an objective that differs only in its penalty, as a point of this one. It takes no pass."""
-        gradient = point.gradient.copy()
-        gradient[:-1] += (self.l2 - other.l2) * point.theta[:-1]
-        loss = point.loss + self.penalty(point.theta) - other.penalty(point.theta)
-        return Point(point.theta, loss, gradient)
-
-    def subgradient(self, theta: Floats, gradient: Floats) -> Floats:
-        """The smallest subgradient of J from the gradient of its smooth part, for one θ or a stack."""
-        if not self.l1:
-            return gradient
-        result = gradient + self.l1 * np.sign(theta)
-        result -= np.minimum(np.maximum(gradient, -self.l1), self.l1) * (theta == 0)
-        result[..., -1, :] = gradient[..., -1, :]
-        return result
+        theta, new, old = point.theta, self.penalty, other.penalty
+        loss = point.loss + new.value(theta) - old.value(theta)
+        return Point(theta, loss, point.gradient + (new.gradient(theta) - old.gradient(theta)))
 
     def gradient_norm(self, point: Point) -> float:
         """The Euclidean norm of the smallest subgradient, for the columns as given."""
         gradient = point.gradient + np.outer(self.survey.centre * self.free, point.gradient[-1])
-        return float(np.linalg.norm(self.subgradient(point.theta, gradient)))
+        return float(np.linalg.norm(self.penalty.subgradient(point.theta, gradient)))
 
     def movement(self, theta: Floats, step: Floats, limit: float) -> float:
         """The most that the step moves a row's margin. Below ``limit``, the result may be only a bound."""
-        return float(max(self.rows.sum(margins.movement, pad(theta), self.survey.shift, pad(step), limit)))
-
-    def classifies_all(self, theta: Floats) -> bool:
-        """Whether every row is on the right side of the boundary."""
-        return bool(min(self.rows.sum(margins.least_margin, pad(theta), self.survey.shift)) > 0)
-
-    def falls_forever(self, theta: Floats, direction: Floats) -> bool:
-        """Whether the direction helps some rows and harms none, apart from those that θ already fits exactly."""
-        found = self.rows.sum(margins.gains_and_harm, pad(theta), self.survey.shift, pad(direction))
-        gain, harm = np.max(found, axis=0)
-        # A Newton step raises separated margins by 1. A tenth of that is clearly more than rounding.
-        return bool(gain > 0.1 and harm == 0)
+        return float(max(self.rows.sum(margins.movement, theta, step, limit)))
 
     def _mean(self, sums: Floats) -> Floats:
-        return unpad(sums[:-3], self.rows.n_classes) * (1 / self.total_weight)
+        return np.multiply(sums, 1 / self.total_weight, order="C")
 
     # The curvature below leaves out the penalty, which solvers add in the form that suits them.
 
     def hessian(self, theta: Floats, columns: Integers, n_terms: float = np.inf) -> Floats:
         """The Hessian over ``columns`` and the intercept, from a sample of about ``n_terms`` of its terms."""
-        matrix = hessian.assemble(self.grams(theta, columns, n_terms, by_class=False), self.rows.n_classes)
-        return matrix if self.past is None else matrix + self.past.matrix(columns)
-
-    def grams(self, theta: Floats, columns: Integers, n_terms: float, *, by_class: bool) -> Floats:
-        """The Hessian's block for each class, or its part for each pair of classes."""
-        per_row = n_terms / self.rows.n_rows
-        sums: Floats = self.rows.sum(
-            hessian.grams, pad(theta), self.survey.shift, columns, per_row, self.blend, by_class
-        )
+        sums = self.rows.sum(hessian.pair_sums, theta, columns, n_terms / self.rows.n_rows, self.blend)
         sums *= 1 / self.total_weight
-        return sums
+        matrix = hessian.assemble(sums, self.rows.n_classes)
+        return matrix if self.past is None else matrix + self.past.matrix(columns)
 
     def hessian_root(self, theta: Floats, columns: Integers, n_terms: float = np.inf) -> Floats:
         """A matrix R with RᵀR = `hessian`, for columns too nearly dependent to be squared."""
         per_row, n_classes = n_terms / self.rows.n_rows, self.rows.n_classes
         size = (len(columns) + 1) * self.shape[1]
         parts: list[Floats] = [np.zeros((1, size))]
-        for pair, root in self.rows.sum(
-            hessian.pair_roots, pad(theta), self.survey.shift, columns, per_row, self.blend
-        ):
+        for pair, root in self.rows.sum(hessian.pair_roots, theta, columns, per_row, self.blend):
             low, high = hessian.pairs_of(n_classes)[:, pair]
             contrast = np.eye(n_classes)[high] - np.eye(n_classes)[low]
             parts.append(np.kron(root, contrast[-self.shape[1] :]))
@@ -267,16 +233,16 @@ class Objective:
 
     def linearise(self, theta: Floats) -> tuple[Floats, Floats, Operator]:
         """Within each class, the Hessian's row for the intercept and its diagonal. Then the product v ↦ H·v."""
-        W, shift = pad(theta), self.survey.shift
+        theta = theta.view()  # Blocks keep their probabilities for this very array, and for no later one.
         if theta[:-1].any() or self.past is not None:
-            coupling, diagonal = map(self._mean, self.rows.sum(Block.moments, W, shift))
+            coupling, diagonal = map(self._mean, self.rows.sum(hessian.moments, theta))
         else:
             # Every row has the same probabilities, so the survey has the sums already.
             p = expit(theta[-1]) if self.shape[1] == 1 else softmax(theta[-1])
             coupling, diagonal = (np.outer(sums, p * (1 - p)) for sums in (self.survey.mean, self.survey.mean_square))
 
         def product(v: Floats) -> Floats:
-            result = self._mean(self.rows.sum(Block.hessian_product, W, shift, pad(v)))
+            result = self._mean(self.rows.sum(lambda block: block.hessian_product(theta, v)))
             return result if self.past is None else result + self.past.product(v)
 
         return coupling, diagonal if self.past is None else diagonal + self.past.diagonal(), product

@@ -1,15 +1,15 @@
 """The first pass over the rows: it checks the values, measures the columns and draws a sample."""
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from sklearn import config_context
-from sklearn.utils import assert_all_finite
+import scipy.sparse as sp
 
-from sklogreg._rows.compiled.block import Block
-from sklogreg._rows.source import Drawn, MemoryRows, Rows, draw, join
-from sklogreg._types import Array, Floats, Matrix
+from sklogreg._rows import sampling
+from sklogreg._rows.block import Block
+from sklogreg._rows.checks import column_label, refuse_non_finite
+from sklogreg._rows.source import MemoryRows, Rows, gathered, select_rows
+from sklogreg._types import Array, Floats, Integers, Matrix
 
 #: The sample takes one row in this many, so that a whole fit to it costs less than one pass over the rest.
 _THINNING = 16
@@ -24,11 +24,9 @@ _LARGEST_SAMPLE = 2**24
 
 
 class Survey(NamedTuple):
-    """What one pass tells of the rows. Each array but ``shift`` ends with an entry for the intercept."""
+    """What one pass tells of the rows. Each array ends with an entry for the intercept."""
 
-    #: What kernels subtract from the columns, so that large offsets do not cancel.
-    shift: Floats
-    #: The same in full, ending in a zero for the intercept.
+    #: What has been subtracted from the columns, so that large offsets do not cancel. The intercept's entry is zero.
     centre: Floats
     #: The weighted means of x − centre and of its square.
     mean: Floats
@@ -45,31 +43,45 @@ def _sample_size(rows: Rows) -> int:
     return size if size >= _LEAST_SHARE * needed else 0
 
 
-def refuse_non_finite(values: Matrix, name: str = "X", owner: str = "GDLogisticRegression") -> None:
-    """Raise scikit-learn's error for NaN or infinity. It explains a failure, so it ignores ``assume_finite``."""
-    with config_context(assume_finite=False):
-        assert_all_finite(values, input_name=name, estimator_name=owner)
+#: The rows that one block adds to the sample, with their class numbers and weights.
+_Drawn = tuple[Matrix, Integers, Floats]
 
 
-def _survey_block(block: Block, shift: Floats, sampler: tuple[float, Floats] | None) -> tuple[Array, Array, Drawn]:
-    sums, squares = block.survey(shift, sampler is not None)
+def _draw(block: Block, squares: Floats, share: float, favour: Floats) -> _Drawn:
+    """Copy about this share of the block's rows, weighted so that sums over them estimate the block's."""
+    chances = favour.take(block.y) * sampling.leverage(block, squares)
+    if block.weight.size:
+        chances *= block.weight
+    chances *= sampling.sampling_rate(chances, share * block.n_rows + 1)
+    rows, multiple = sampling.draw(chances)
+    weight = block.weight[rows] * multiple if block.weight.size else multiple
+    return select_rows(block.X, rows + block.span[0]), block.y[rows], weight
+
+
+def _survey_block(block: Block, share: float, favour: Floats | None) -> tuple[Floats, Floats, list[_Drawn]]:
+    sums, squares = block.moments()
     if not np.isfinite(squares).all():
         refuse_non_finite(block.X)
-        return np.zeros_like(sums), squares, []
-    return sums, squares, draw(block, shift, *sampler) if sampler else []
+        return np.zeros(len(sums)), squares[:, 0], []
+    return sums[:, 0], squares[:, 0], [] if favour is None else [_draw(block, squares, share, favour)]
 
 
-def column_label(index: int, names: Sequence[str] | Array | None) -> str:
-    """How messages refer to a column."""
-    return str(index) if names is None else repr(str(names[index]))
+def _join(drawn: list[_Drawn], rows: Rows) -> MemoryRows:
+    """The blocks' samples as one set of rows."""
+    parts, labels, weights = zip(*drawn, strict=True)
+    X = sp.vstack(parts, format="csr") if sp.issparse(parts[0]) else np.concatenate(parts)
+    sample = gathered(X, np.concatenate(labels), np.concatenate(weights), rows.n_classes)
+    sample.small = rows.small  # Kernels that have been compiled for the rows may as well serve their sample.
+    return sample.centred(rows.centre)
 
 
-def survey(rows: Rows, centre: Floats, *, sampled: bool, names: Array | None = None) -> Survey:
-    """Measure the rows about ``centre``. Raise `ValueError` for a value that is not finite, or too large to square."""
-    centre = np.concatenate([centre, np.zeros(4)])
-    shift = centre if not rows.sparse or centre.any() else rows.no_shift()
+def survey(rows: Rows, *, sampled: bool, names: Array | None = None) -> Survey:
+    """Measure the rows about their centre. Raise `ValueError` for a value whose square is not finite."""
     size = _sample_size(rows) if sampled else 0
-    sums, squares, drawn = rows.sum(_survey_block, shift, rows.sampler(size) if size else None)
+    # Rare classes are favoured half way to equality: their rows say most, but curvature lies in all.
+    favour = np.maximum(rows.class_totals / rows.class_totals.sum(), 1e-300) ** -0.5 if size else None
+    with np.errstate(all="ignore"):
+        sums, squares, drawn = rows.sum(_survey_block, size / rows.n_rows, favour)
     # Sums of squares need some room below overflow: the solvers add them up, and multiply them by steps.
     if not squares.max() < 1e300:
         column = column_label(int(np.argmin(squares[:-1] < 1e300)), names)
@@ -77,5 +89,5 @@ def survey(rows: Rows, centre: Floats, *, sampled: bool, names: Array | None = N
             f"Column {column} of X has values so large that their weighted squares overflow. "
             "Scale it down, for example with MaxAbsScaler."
         )
-    sample = join(drawn, rows.n_classes) if size else None
-    return Survey(shift, centre[:-3], sums / sums[-1], squares / sums[-1], sample)
+    centre = np.concatenate([rows.centre, [0.0]])
+    return Survey(centre, sums / sums[-1], squares / sums[-1], _join(drawn, rows) if size else None)

@@ -37,6 +37,11 @@ class Side(NamedTuple):
     #: The first line of each warning that the fit gave.
     warnings: tuple[str, ...]
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        from sklogreg import _unpickle
+
+        return _unpickle, ("Side", *self)
+
 
 @dataclass(frozen=True, repr=False)
 class Comparison(Tabular):
@@ -52,8 +57,6 @@ class Comparison(Tabular):
     max_proba_difference : float
         The largest difference between their probabilities on X.
     """
-
-    __module__ = "sklogreg"
 
     sklogreg: Side
     sklearn: Side

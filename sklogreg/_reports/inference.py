@@ -7,16 +7,15 @@ import numpy as np
 from sklearn.preprocessing import TargetEncoder
 
 from sklogreg._objective.costs import LARGEST_FACTOR
-from sklogreg._objective.hessian import every_row, scaled_rows
 from sklogreg._objective.objective import Objective, Point
 from sklogreg._reports.pipelines import Parts, resamples
-from sklogreg._rows.compiled import passes
-from sklogreg._rows.compiled.block import Block, pad
+from sklogreg._rows.block import Block, Terms
 from sklogreg._solvers.advice import by_columns
 from sklogreg._solvers.minimise import PROMISED_GAP, accuracy_for, minimise
+from sklogreg._solvers.newton.convergence import SETTLED
 from sklogreg._solvers.newton.factor import Factor, TooDependent
 from sklogreg._solvers.newton.renewal import Curvature
-from sklogreg._solvers.protocol import SETTLED
+from sklogreg._solvers.protocol import Reason
 from sklogreg._types import Array, Floats
 
 #: The estimated gap up to which a fit counts as the maximum of the likelihood.
@@ -36,13 +35,16 @@ class InvalidInference(Exception):
     """Standard errors would be wrong. The message gives the cause and the remedy."""
 
 
-def _score_products(block: Block, W: Floats, shift: Floats) -> Floats:
+def _score_products(block: Block, theta: Floats) -> Floats:
     """Σ weight·g·gᵀ over the rows' own gradients g."""
-    residual = block.predict(W, shift, passes.PROBABILITIES)
-    residual[np.arange(block.n_rows), block.own(block.y)] -= 1
+    residual = block.probabilities(theta)
+    residual[np.arange(block.n_rows), block.y] -= 1
     residual = residual[:, 1:] if block.n_classes == 2 else residual
-    total, terms = np.zeros((len(W) * residual.shape[1],) * 2), every_row(block, np.ones(block.n_rows))
-    for _, rows in scaled_rows(block, shift, terms, np.arange(block.n_features), residual.shape[1]):
+    total, terms = (
+        np.zeros((theta.size, theta.size)),
+        Terms(block.weight if block.weight.size else np.ones(block.n_rows)),
+    )
+    for _, rows in block.scaled_rows(terms, np.arange(block.n_features), residual.shape[1]):
         gradients = (rows[:, :, None] * residual[: len(rows), None, :]).reshape(len(rows), -1)
         total += gradients.T @ gradients
         residual = residual[len(rows) :]
@@ -119,7 +121,7 @@ def estimate(parts: Parts, objective: Objective, raw: Floats, names: Array, robu
     if not objective.rows.class_totals.all():
         raise InvalidInference("a class has no weight in these rows. Refit without it.")
     point = objective.evaluate(objective.centre(raw))
-    if getattr(parts.classifier, "stop_reason_", None) == "separation":
+    if getattr(parts.classifier, "stop_reason_", None) == Reason.SEPARATION:
         raise _separated(objective, point, names)
     factor, step = _newton_step(objective, point)
     _check_optimum(parts, objective, point, step)
@@ -139,7 +141,7 @@ def estimate(parts: Parts, objective: Objective, raw: Floats, names: Array, robu
 
     result = factor.inverse() / objective.total_weight
     if robust:
-        result = result @ objective.rows.sum(_score_products, pad(point.theta), objective.survey.shift) @ result
+        result = result @ objective.rows.sum(_score_products, point.theta) @ result
     for _ in range(2):
         result = objective.uncentre(result.reshape(-1, *raw.shape)).reshape(raw.size, -1).T
     return Estimate(objective.uncentre(point.theta + step), result, -point.loss * objective.total_weight)

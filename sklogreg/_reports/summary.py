@@ -47,8 +47,6 @@ class Summary(Tabular):
         Measures of the whole fit.
     """
 
-    __module__ = "sklogreg"
-
     names: list[str]
     classes: Array
     coef: Floats

@@ -4,6 +4,8 @@ import html
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from sklogreg._pickling import PublicPickle
+
 
 class Table(NamedTuple):
     """Rows of text, of which the first is the header, and notes to go below them."""
@@ -30,7 +32,7 @@ class Table(NamedTuple):
         )
 
 
-class Tabular:
+class Tabular(PublicPickle):
     """A result that prints as its table, and shows as one in notebooks."""
 
     def _table(self) -> Table:

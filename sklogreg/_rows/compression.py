@@ -3,7 +3,7 @@
 import numpy as np
 import scipy.sparse as sp
 
-from sklogreg._rows.compiled.block import Block
+from sklogreg._rows.block import Block
 from sklogreg._rows.source import MemoryRows, Rows, pass_cost
 from sklogreg._types import Floats, Matrix
 
@@ -23,7 +23,7 @@ _PROBED_ROWS = 32
 
 def _compress(block: Block, centre: Floats, limit: float) -> list[Matrix | None]:
     """The block's rows less the centre, or None if more than the share ``limit`` of them is left."""
-    X = block.own(block.X)
+    X = block.X[slice(*block.span)]
     # Both arrays are walked in memory order, which for Fortran order yields CSC.
     by_rows = block.X.flags.c_contiguous
     differs = centre.astype(X.dtype) != X
@@ -52,4 +52,6 @@ def compressed(rows: Rows, centre: Floats) -> MemoryRows | None:
     parts = rows.sum(_compress, centre, 2 * allowed / rows.n_values)
     if any(part is None for part in parts):
         return None
-    return MemoryRows(sp.vstack(parts, format="csr"), rows.y, rows.weight, rows.class_totals)
+    copy = MemoryRows(sp.vstack(parts, format="csr"), rows.y, rows.weight, rows.class_totals)
+    copy.small = False
+    return copy

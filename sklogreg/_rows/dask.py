@@ -1,15 +1,15 @@
-"""Rows in Dask blocks. Workers run the kernels, and only their sums come back."""
+"""Rows in Dask blocks. Workers run the passes, and only their sums come back."""
 
 import copy
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, Concatenate
 
 import dask
 import numpy as np
 
-from sklogreg._rows.compiled.block import Block
-from sklogreg._rows.source import Rows
+from sklogreg._rows.block import Block
+from sklogreg._rows.source import SMALL_PASS, P, Result, Rows, make_block, pass_cost
 from sklogreg._rows.threads import add
 from sklogreg._types import Floats, Integers, Matrix
 
@@ -19,13 +19,20 @@ _FAN_IN = 16
 _PASS_COST, _TASK_COST = 2e7, 2e6
 
 
-def _apply(X: Matrix, labels: tuple[Integers, Floats], call: functools.partial[Any]) -> Any:
-    with np.errstate(all="ignore"):
-        return call(X, *labels)
+class _Pass:
+    """A call to make on every block. Dask does not look inside such an object, and so leaves the arguments alone."""
 
+    def __init__(
+        self, rows: Rows, function: Callable[..., Any], args: tuple[Any, ...], options: dict[str, Any]
+    ) -> None:
+        self.n_classes, self.centre = rows.n_classes, rows.centre
+        self.function, self.args, self.options = function, args, options
 
-def _on_block(function: Callable[..., Any], args: Any, n_classes: int, X: Matrix, y: Integers, weight: Floats) -> Any:
-    return function(Block(X, y, weight, n_classes), *args)
+    def run(self, X: Matrix, labels: tuple[Integers, Floats]) -> Any:
+        small = pass_cost(X.shape[0], X.size, self.n_classes, not isinstance(X, np.ndarray)) <= SMALL_PASS
+        block = make_block(X, *labels, self.n_classes, self.centre, (0, X.shape[0]), small=small)
+        with np.errstate(all="ignore"):
+            return self.function(block, *self.args, **self.options)
 
 
 def _add_all(*results: Any) -> Any:
@@ -48,17 +55,14 @@ class DaskRows(Rows):
         self.cost += _PASS_COST + _TASK_COST * len(matrices)
         self._matrices, self._labels, self._typical = matrices, labels, typical
 
-    def sum(self, function: Callable[..., Any], *args: Any) -> Any:
+    def sum(self, function: Callable[Concatenate[Block, P], Result], *args: P.args, **options: P.kwargs) -> Result:
         # One node holds θ, so the graph carries it once.
-        call = dask.delayed(functools.partial)(
-            _on_block, function, dask.delayed([args], traverse=False)[0], self.n_classes
-        )
-        results = [
-            dask.delayed(_apply)(X, labels, call) for X, labels in zip(self._matrices, self._labels, strict=True)
-        ]
+        call, run = dask.delayed(_Pass(self, function, args, options), traverse=False), dask.delayed(_Pass.run)
+        results = [run(call, X, labels) for X, labels in zip(self._matrices, self._labels, strict=True)]
         while len(results) > 1:
             results = [dask.delayed(_add_all)(*results[i : i + _FAN_IN]) for i in range(0, len(results), _FAN_IN)]
-        return results[0].compute(optimize_graph=False)
+        total: Result = results[0].compute(optimize_graph=False)
+        return total
 
     def typical_values(self) -> Floats:
         return self._typical

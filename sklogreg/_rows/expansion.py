@@ -1,21 +1,21 @@
-"""Polynomial terms, on the thread pool."""
+"""Polynomial terms: how they are numbered, and which loop makes them."""
 
 import functools
 import math
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
-from sklogreg._rows.compiled import monomials
-from sklogreg._rows.compiled.block import kernel_form
+from sklogreg._rows.compiled.layout import kernel_form
+from sklogreg._rows.plain import monomials as plain
 from sklogreg._rows.source import spans
 from sklogreg._rows.threads import parallel_sum
-from sklogreg._types import Array, Integers, Matrix
+from sklogreg._types import Array, Integers, Matrix, Span
 
 #: Nanoseconds to write a value to fresh memory.
 _WRITE_COST = 1.5
-#: Spans of columns repeat each other's lower terms, so they are this many times as long as spans of rows.
-_COLUMN_SPANS = 4
+#: Up to so many dense or sparse terms, NumPy writes them within a few milliseconds, and nothing is compiled.
+_SMALL_DENSE, _SMALL_SPARSE = 2**22, 2**17
 
 
 class Recipe(NamedTuple):
@@ -60,39 +60,32 @@ def _offsets(firsts: Integers, lengths: Integers) -> Integers:
 
 @functools.lru_cache(maxsize=8)
 def _runs(n_columns: int, degree: int, interaction_only: bool) -> Integers:
-    """The dense kernel's ``runs``."""
+    """The ``runs`` from which dense terms are made."""
     firsts, lengths = _layout(n_columns, degree, interaction_only)
     used = lengths.nonzero()
     return np.column_stack([used[1], firsts[used], firsts[used] + lengths[used]])
 
 
-def _lineage(firsts: Integers, lengths: Integers) -> Integers:
-    """Each monomial's column and earlier monomial."""
-    columns = np.repeat(np.indices(lengths.shape)[1].ravel(), lengths.ravel())
-    earlier = np.arange(1, len(columns) + 1) - np.repeat(_offsets(firsts, lengths).ravel(), lengths.ravel())
-    return np.vstack([[0, 0], np.column_stack([columns, earlier])])
-
-
-def expand_dense(X: Array, recipe: Recipe, order: str) -> tuple[Array, bool]:
+def expand_dense(X: Array, recipe: Recipe, order: Literal["C", "F"]) -> tuple[Array, bool]:
     """The terms, and whether they are all finite."""
-    shape, bias = (X.shape[1], recipe.high, recipe.interaction_only), recipe.bias
+    runs, bias = _runs(X.shape[1], recipe.high, recipe.interaction_only), recipe.bias
     n_terms, skipped = recipe.up_to(recipe.high, X.shape[1]), recipe.skipped(X.shape[1])
-    out = np.empty((len(X), n_terms - skipped + bias), X.dtype, order="F" if order == "F" else "C")
-    cost = _WRITE_COST * len(X) * n_terms
-    # Each thread writes one stretch of memory: some rows in C order, some columns in Fortran order.
-    if out.flags.c_contiguous:
-        runs = _runs(*shape)
-        faults = parallel_sum(
-            lambda rows: not monomials.expand_rows(X, out, runs, rows, skipped, bias, np.ones(n_terms, X.dtype)),
-            spans(len(X), cost),
-        )
-    else:
-        XT, lineage = np.ascontiguousarray(X.T), _lineage(*_layout(*shape))
-        faults = parallel_sum(
-            lambda columns: not monomials.expand_columns(XT, out.T, lineage, columns, skipped, bias),
-            spans(out.shape[1], cost / _COLUMN_SPANS),
-        )
-    return out, not faults
+    # In Fortran order NumPy is as quick as a kernel, but it has to store the terms that are not kept.
+    if len(X) * n_terms <= _SMALL_DENSE or (order == "F" and skipped == 1):
+        with np.errstate(all="ignore"):
+            out = plain.expand_columns(X, runs, n_terms)[:, skipped - bias :]
+            out[:, :bias] = 1.0
+            bounded = np.power(max(X.max(), -X.min()), recipe.high) < np.finfo(X.dtype).max / 2
+        return np.asarray(out, order=order), bool(bounded or np.isfinite(out).all())
+    from sklogreg._rows.compiled import monomials
+
+    out = np.empty((len(X), n_terms - skipped + bias), X.dtype)
+
+    def count_faults(rows: Span) -> int:
+        return not monomials.expand_rows(X, out, runs, rows, skipped, bias, np.ones(n_terms, X.dtype))
+
+    faults = parallel_sum(count_faults, spans(len(X), _WRITE_COST * len(X) * n_terms))
+    return np.asarray(out, order=order), not faults
 
 
 def sparse_size(X: Matrix, recipe: Recipe) -> int:
@@ -111,11 +104,21 @@ def expand_sparse(X: Matrix, recipe: Recipe) -> tuple[Matrix, bool]:
     size, fullest = int(tally @ counts), recipe.up_to(recipe.high, len(tally) - 1)
     ends: Integers = np.zeros(X.shape[0] + 1, np.int32 if max(size, width) < 2**31 else np.int64)
     np.cumsum(counts[lengths], out=ends[1:])
-    values, columns = np.empty(size, X.dtype), np.empty_like(ends, shape=size)
     offsets = _offsets(*_layout(X.shape[1], recipe.high, recipe.interaction_only))
-    settings = recipe.interaction_only, recipe.skipped(X.shape[1]), recipe.bias
+    skipped = recipe.skipped(X.shape[1])
+    if sparse_size(X, recipe._replace(low=0)) <= _SMALL_SPARSE:
+        with np.errstate(all="ignore"):
+            rows, numbers, values = plain.expand_sparse(X, offsets, recipe.interaction_only)
+        kept = np.flatnonzero((numbers >= skipped) | ((numbers == 0) & recipe.bias))
+        kept = kept[np.lexsort((numbers[kept], rows[kept]))]
+        values, columns = values[kept], np.maximum(numbers[kept] - skipped + recipe.bias, 0).astype(ends.dtype)
+        return type(X)((values, columns, ends), shape=(X.shape[0], width)), bool(np.isfinite(values).all())
+    from sklogreg._rows.compiled import monomials
 
-    def count_faults(rows: tuple[int, int]) -> int:
+    values, columns = np.empty(size, X.dtype), np.empty_like(ends, shape=size)
+    settings = recipe.interaction_only, skipped, recipe.bias
+
+    def count_faults(rows: Span) -> int:
         scratch = np.empty(len(tally), np.intp), np.ones(fullest, X.dtype), np.zeros(fullest, np.intp)
         return not monomials.expand_sparse(kernel_form(X), columns, values, ends, offsets, rows, *settings, *scratch)
 

@@ -1,22 +1,32 @@
 """Where rows come from: the interface that the objective sees, and rows in memory."""
 
+import copy
 import itertools
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import Any
+from functools import cached_property
+from typing import TYPE_CHECKING, Concatenate, ParamSpec, Self, TypeVar
 
 import numpy as np
-import scipy.sparse as sp
 
-from sklogreg._rows.compiled import csr, outer_products
-from sklogreg._rows.compiled.block import NOTHING, Block, class_axis, kernel_form
+from sklogreg._rows.block import UNWEIGHTED, Block, width_for
+from sklogreg._rows.plain.algebra import Algebra
+from sklogreg._rows.plain.block import DenseBlock, SparseBlock
 from sklogreg._rows.threads import parallel_sum
-from sklogreg._types import Floats, Integers, Matrix
+from sklogreg._types import Floats, Integers, Matrix, Span
+
+if TYPE_CHECKING:
+    from sklogreg._rows.compiled.columns import ColumnCopy
+
+P = ParamSpec("P")
+Result = TypeVar("Result")
 
 # Costs are rough nanoseconds on one core. They follow from shapes alone and never from a clock, so the same
 # data always take the same path.
 
+#: Rows whose pass costs no more than this are small: they are fitted in NumPy, and nothing is compiled.
+SMALL_PASS = 4e5
 #: Waking a second thread takes about a third of this.
 _THREADED_COST = 2e5
 #: Blocks this long hide the Python call that starts each.
@@ -33,12 +43,12 @@ _NARROW = 0.01
 
 def pass_cost(n_rows: int, n_values: int, n_classes: int, sparse: bool) -> float:
     """The cost of the loss and its gradient. The figures were fitted to timings of the kernels."""
-    (width,) = class_axis(n_classes) or (0,)
+    width = 0 if n_classes == 2 else 4 * math.ceil(n_classes / 4)
     per_value = 1.8 + 0.3 * width if sparse else 0.45 + 0.17 * width
     return n_rows * (8 + 8 * sparse + 3 * width) + n_values * per_value
 
 
-def spans(n_rows: int, cost: float, result_size: int = 0) -> list[tuple[int, int]]:
+def spans(n_rows: int, cost: float, result_size: int = 0) -> list[Span]:
     """Cut rows into blocks, by the work alone: the number of threads must not change the result."""
     if cost < _THREADED_COST:
         return [(0, n_rows)]
@@ -46,6 +56,17 @@ def spans(n_rows: int, cost: float, result_size: int = 0) -> list[tuple[int, int
     wanted = min(cost / _BLOCK_COST, cost / (32 * result_size + 1), _MOST_BLOCKS)
     count = 2 ** math.ceil(math.log2(max(wanted, cost / LONGEST_CALL, 2)))
     return [span for span in itertools.pairwise(n_rows * k // count for k in range(count + 1)) if span[0] < span[1]]
+
+
+def make_block(
+    X: Matrix, y: Integers, weight: Floats, n_classes: int, centre: Floats, span: Span, *, small: bool
+) -> Block:
+    """A plain block for small data, and otherwise a compiled one, which is what first imports numba."""
+    if small:
+        return (DenseBlock if isinstance(X, np.ndarray) else SparseBlock)(X, y, weight, n_classes, centre, span)
+    from sklogreg._rows.compiled.block import CompiledBlock
+
+    return CompiledBlock(X, y, weight, n_classes, centre, span)
 
 
 def select_rows(X: Matrix, index: Integers) -> Matrix:
@@ -67,11 +88,30 @@ class Rows(ABC):
         self.class_totals = class_totals
         self.n_classes = len(class_totals)
         self.cost = pass_cost(self.n_rows, n_values, self.n_classes, sparse)
+        self.small = self.cost <= SMALL_PASS
+        #: What the blocks subtract from each column, so that large offsets do not cancel.
+        self.centre: Floats = np.zeros(self.n_features)
+
+    def centred(self, centre: Floats) -> Self:
+        """The same rows about another centre. They are not copied."""
+        rows = copy.copy(self)
+        rows.centre = centre
+        vars(rows).pop("blocks", None)
+        return rows
+
+    @cached_property
+    def algebra(self) -> Algebra:
+        """The loops over coefficients that suit data of this size."""
+        if self.small:
+            return Algebra()
+        from sklogreg._rows.compiled.algebra import CompiledAlgebra
+
+        return CompiledAlgebra()
 
     @property
     def threaded_cost(self) -> float:
         """The time of a pass on two threads, to set against work that runs on one."""
-        return self.cost if self.cost < _THREADED_COST else self.cost / 2
+        return self.cost if self.small else self.cost / 2
 
     @property
     def n_present(self) -> int:
@@ -79,21 +119,12 @@ class Rows(ABC):
         return self.n_rows
 
     @abstractmethod
-    def sum(self, function: Callable[..., Any], *args: Any) -> Any:
+    def sum(self, function: Callable[Concatenate[Block, P], Result], *args: P.args, **options: P.kwargs) -> Result:
         """Add up ``function(block, *args)`` over the blocks, as `threads.add` does."""
 
     @abstractmethod
     def typical_values(self) -> Floats:
         """A value from the bulk of each column. Zero for a sparse column, unless every row stores it."""
-
-    def no_shift(self) -> Floats:
-        """The ``shift`` that leaves the columns as they are."""
-        return NOTHING if self.sparse else np.zeros(self.n_features + 4)
-
-    def sampler(self, size: int) -> tuple[float, Floats]:
-        """The arguments of `draw` for a sample of about ``size`` rows."""
-        # Rare classes are favoured half way to equality: their rows say most, but curvature lies in all.
-        return size / self.n_rows, np.maximum(self.class_totals / self.class_totals.sum(), 1e-300) ** -0.5
 
 
 class MemoryRows(Rows):
@@ -105,23 +136,36 @@ class MemoryRows(Rows):
         sparse = not isinstance(X, np.ndarray)
         super().__init__(X.shape, X.size, sparse, class_totals)
         self.X, self.y, self.weight = X, y, weight
-        cuts = spans(self.n_rows, self.cost, self.n_features * (self.n_classes - 1))
-        self.blocks = [Block(X, y, weight, self.n_classes, rows) for rows in cuts]
+
+    @cached_property
+    def blocks(self) -> list[Block]:
+        result_size = self.n_features * width_for(self.n_classes)
+        cuts = [(0, self.n_rows)] if self.small else spans(self.n_rows, self.cost, result_size)
+        return [
+            make_block(self.X, self.y, self.weight, self.n_classes, self.centre, span, small=self.small)
+            for span in cuts
+        ]
 
     @property
     def n_present(self) -> int:
         return int(np.count_nonzero(self.weight)) if self.weight.size else self.n_rows
 
-    def sum(self, function: Callable[..., Any], *args: Any) -> Any:
-        return parallel_sum(function, self.blocks, *args)
+    def sum(self, function: Callable[Concatenate[Block, P], Result], *args: P.args, **options: P.kwargs) -> Result:
+        return parallel_sum(lambda block: function(block, *args, **options), self.blocks)
 
     def typical_values(self) -> Floats:
         return typical_values(self.X, self.weight)
 
+    def by_columns(self) -> "ColumnCopy":
+        """A centred copy of sparse rows in column order, for coordinate descent."""
+        from sklogreg._rows.compiled.columns import ColumnCopy
+
+        return ColumnCopy(self.X, self.centre)
+
     def select(self, index: Integers, weight: Floats | None = None) -> "MemoryRows":
         """A copy of some rows, with their own weights or with others."""
         if weight is None:
-            weight = self.weight[index] if self.weight.size else NOTHING
+            weight = self.weight[index] if self.weight.size else UNWEIGHTED
         return gathered(select_rows(self.X, index), self.y[index], weight, self.n_classes)
 
 
@@ -158,29 +202,7 @@ def typical_values(X: Matrix, weight: Floats) -> Floats:
     close = few[-2] - few[1] <= _NARROW * np.abs(few[count // 2])
     full, medians, values = full[close], few[count // 2, close], np.zeros(X.shape[1])
     if len(full):
-        counts = np.zeros(X.shape[1], np.intp)
-        csr.count_columns(kernel_form(X), weight, counts)
+        columns = X.indices[: X.nnz]
+        counts = np.bincount(columns if present is None else columns[np.repeat(weight > 0, np.diff(X.indptr))])
         values[full] = np.where(counts[full] == n_rows, medians, 0.0)
     return values
-
-
-Drawn = list[tuple[Matrix, Integers, Floats]]
-
-
-def draw(block: Block, shift: Floats, per_row: float, favour: Floats) -> Drawn:
-    """Copy a sample of the block's rows, weighted so that sums over it estimate the block's."""
-    size = math.ceil(per_row * block.n_rows) + 1
-    index, multiple = np.empty(size, np.intp), np.empty(size)
-    count = outer_products.draw_rows(
-        block.leverage(shift), block.weight, block.y, block.rows[0], favour, index, multiple
-    )
-    index = index[:count]
-    weight = (block.weight[index] if block.weight.size else 1.0) * multiple[:count]
-    return [(select_rows(block.X, index), block.y[index], weight)]
-
-
-def join(drawn: Drawn, n_classes: int) -> MemoryRows:
-    """The blocks' samples as one set of rows."""
-    parts, labels, weights = zip(*drawn, strict=True)
-    X = sp.vstack(parts, format="csr") if sp.issparse(parts[0]) else np.concatenate(parts)
-    return gathered(X, np.concatenate(labels), np.concatenate(weights), n_classes)

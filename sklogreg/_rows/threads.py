@@ -8,10 +8,13 @@ import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
+from typing import Any, TypeVar
 
 import joblib
 from threadpoolctl import ThreadpoolController
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 
 
 class _Limits:
@@ -121,23 +124,23 @@ def add(left: Any, right: Any) -> Any:
     return left
 
 
-def parallel_sum(function: Callable[..., Any], items: Sequence[Any], *args: Any) -> Any:
-    """Add up ``function(item, *args)``, always in the items' order, so that the thread count changes no bit."""
+def parallel_sum(function: Callable[[Item], Result], items: Sequence[Item]) -> Result:
+    """Add up ``function(item)``, always in the items' order, so that the thread count changes no bit."""
     n_helpers = min(len(items), thread_count()) - 1 if len(items) > 1 else 0
     if n_helpers == 0:
-        total = function(items[0], *args)
+        total = function(items[0])
         for item in items[1:]:
-            total = add(total, function(item, *args))
+            total = add(total, function(item))
         return total
 
     tickets, lock = itertools.count(), threading.Lock()
-    waiting: dict[int, Any] = {}
-    total, added, abandoned = None, 0, False
+    waiting: dict[int, Result] = {}
+    added, abandoned = 0, False
 
     def work() -> None:
         nonlocal total, added
         while not abandoned and (ticket := next(tickets)) < len(items):
-            result = function(items[ticket], *args)
+            result = function(items[ticket])
             with lock:
                 waiting[ticket] = result
                 while added in waiting:

@@ -5,11 +5,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
 
-from sklogreg._solvers.protocol import Iterate, Method, Verdict
+from sklogreg._solvers.protocol import Iterate, Method, Reason, Verdict
 from sklogreg._types import Floats
 
 #: The reasons to stop that count as convergence.
-_CONVERGED = frozenset({"optimum", "gap", "cost", "grad", "validation"})
+_CONVERGED = frozenset({Reason.OPTIMUM, Reason.GAP, Reason.COST, Reason.GRAD, Reason.VALIDATION})
 
 
 @dataclass
@@ -23,7 +23,7 @@ class History:
     keep_lowest: bool
     losses: list[float]
     path: list[Floats] | None
-    verdict: Verdict = field(default=Verdict("max_iter"))
+    verdict: Verdict = field(default=Verdict(Reason.MAX_ITER))
     #: Whether the run ended at a J that is not finite. That iteration is not recorded.
     overflowed: bool = False
 
@@ -39,12 +39,12 @@ class History:
     @property
     def rose(self) -> bool:
         """Whether J ended above its start, whichever iterate is kept."""
-        return self.above_start or self.verdict.reason == "diverged"
+        return self.above_start or self.verdict.reason is Reason.DIVERGED
 
     @property
     def fell_short(self) -> bool:
         """Whether the run ended before its rule was met."""
-        return self.verdict.reason in ("max_iter", "stalled", "diverged")
+        return self.verdict.reason in (Reason.MAX_ITER, Reason.STALLED, Reason.DIVERGED)
 
     @property
     def converged(self) -> bool:
@@ -58,7 +58,7 @@ class History:
 
 
 #: Looks at the run after each iteration, and gives a reason to stop or None.
-Rule = Callable[[History], str | None]
+Rule = Callable[[History], Reason | None]
 
 
 class Watcher(Protocol):
@@ -71,11 +71,11 @@ class Watcher(Protocol):
 
 
 def cost_rule(tol: float) -> Rule:
-    return lambda history: "cost" if abs(history.losses[-2] - history.losses[-1]) < tol else None
+    return lambda history: Reason.COST if abs(history.losses[-2] - history.losses[-1]) < tol else None
 
 
 def gradient_rule(tol: float) -> Rule:
-    return lambda history: "grad" if history.last.gradient_norm < tol else None
+    return lambda history: Reason.GRAD if history.last.gradient_norm < tol else None
 
 
 class ValidationRule:
@@ -86,12 +86,12 @@ class ValidationRule:
         self.best: Iterate | None = None
         self.lowest, self.stale = math.inf, 0
 
-    def __call__(self, history: History) -> str | None:
+    def __call__(self, history: History) -> Reason | None:
         loss = self.held_out_loss(history.last.theta)
         self.stale = 0 if loss < self.lowest - self.tol else self.stale + 1
         if loss < self.lowest:
             self.best, self.lowest = history.last, loss
-        return "validation" if self.stale >= self.patience else None
+        return Reason.VALIDATION if self.stale >= self.patience else None
 
 
 def drive(
@@ -105,7 +105,7 @@ def drive(
         while len(history.losses) <= max_iter:
             iterate = next(method)
             if not math.isfinite(iterate.loss):
-                history.verdict, history.overflowed = Verdict("diverged"), True
+                history.verdict, history.overflowed = Verdict(Reason.DIVERGED), True
                 break
             for watcher in watchers:
                 watcher.begin(history)
@@ -117,7 +117,7 @@ def drive(
                 history.path.append(iterate.theta)
             reason = rule(history) if rule else None
             for watcher in watchers:
-                reason = (reason or "callback") if watcher.end(history) else reason
+                reason = (reason or Reason.CALLBACK) if watcher.end(history) else reason
             if reason:
                 history.verdict = Verdict(reason)
                 break
@@ -133,6 +133,6 @@ def drive(
     elif isinstance(rule, ValidationRule) and rule.best is not None and rule.best is not history.last:
         history.last = rule.best
         # What the method concluded is about its last iterate, and the held-out rows have chosen another.
-        if history.verdict.reason in ("optimum", "separation", "stalled"):
-            history.verdict = Verdict("validation")
+        if history.verdict.reason in (Reason.OPTIMUM, Reason.SEPARATION, Reason.STALLED):
+            history.verdict = Verdict(Reason.VALIDATION)
     return history

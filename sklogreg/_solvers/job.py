@@ -1,11 +1,23 @@
 """What the user asked a fit to do."""
 
-from typing import Any, NamedTuple
+from enum import StrEnum, auto
+from typing import NamedTuple
 
 from sklogreg._rows.source import Rows
-from sklogreg._solvers.descent.fixed_rate import Pace
+from sklogreg._solvers.descent.fixed_rate import Pace, Schedule
 
-DEFAULT_TOL = {"auto": 1e-3, "iter": 0.0, "cost": 1e-6, "grad": 1e-4, "validation": 1e-4}
+
+class Stop(StrEnum):
+    """The values of ``stop``."""
+
+    AUTO = auto()
+    ITER = auto()
+    COST = auto()
+    GRAD = auto()
+    VALIDATION = auto()
+
+
+DEFAULT_TOL = {Stop.AUTO: 1e-3, Stop.ITER: 0.0, Stop.COST: 1e-6, Stop.GRAD: 1e-4, Stop.VALIDATION: 1e-4}
 
 
 class Job(NamedTuple):
@@ -13,11 +25,11 @@ class Job(NamedTuple):
 
     alpha: float | None
     batch_size: int | None
-    stop: str
+    stop: Stop
     tol: float | None
     max_iter: int
     count_updates: bool
-    schedule: str
+    schedule: Schedule
     shuffle: bool
     patience: int
     keep_path: bool
@@ -29,7 +41,7 @@ class Job(NamedTuple):
     @property
     def seeks_minimum(self) -> bool:
         """Whether this is a descent under ``stop="auto"``, which is measured against J* and keeps its lowest J."""
-        return self.stop == "auto" and not self.is_newton
+        return self.stop is Stop.AUTO and not self.is_newton
 
     @property
     def threshold(self) -> float:
@@ -42,12 +54,5 @@ class Job(NamedTuple):
     def updates_per_iteration(self, rows: Rows) -> int:
         return 1 if self.count_updates else self.batches_per_epoch(rows)
 
-    @property
-    def descent_name(self) -> str:
-        """The ``solver_`` of a job that is not for the default method."""
-        if self.alpha is None:
-            return "svrg"
-        return {None: "batch", 1: "stochastic"}.get(self.batch_size, "mini-batch")
-
-    def pace(self, **progress: Any) -> Pace:
-        return Pace(self.alpha or 0.0, self.schedule, self.patience, **progress)
+    def pace(self) -> Pace:
+        return Pace(self.alpha or 0.0, self.schedule, self.patience)

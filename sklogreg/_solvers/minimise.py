@@ -1,35 +1,53 @@
-"""The Newton-type method for an objective: where it starts, and which variant suits it."""
+"""The default method from start to end: where it starts, how near it must come, and what guards it."""
 
 import itertools
 import math
 
 import numpy as np
 
-from sklogreg._objective import costs
 from sklogreg._objective.objective import Objective, Point
+from sklogreg._solvers.choose import choose
 from sklogreg._solvers.driver import History, drive
-from sklogreg._solvers.l1.lasso import sparsest
-from sklogreg._solvers.l1.proximal import proximal_newton
-from sklogreg._solvers.newton.factor import balance
-from sklogreg._solvers.newton.newton_cg import newton_cg
-from sklogreg._solvers.newton.quasi_newton import quasi_newton
+from sklogreg._solvers.l1.by_columns import ColumnDescent
+from sklogreg._solvers.l1.proximal import ProximalNewton
+from sklogreg._solvers.newton.diagonal import balance
+from sklogreg._solvers.newton.iteration import iterate
+from sklogreg._solvers.newton.method import SAFETY, NewtonMethod
+from sklogreg._solvers.newton.newton_cg import NewtonCG
+from sklogreg._solvers.newton.quasi_newton import QuasiNewton
 from sklogreg._solvers.newton.renewal import Curvature
 from sklogreg._solvers.newton.row_space import RowSpace, row_space_cost
-from sklogreg._solvers.protocol import EXHAUSTIVE, SAFETY, Accuracy, Iterate, Method, Steps, Verdict, report
+from sklogreg._solvers.protocol import (
+    ENOUGH_ITERATIONS,
+    EXHAUSTIVE,
+    Accuracy,
+    Followed,
+    Iterate,
+    Method,
+    Reason,
+    Solver,
+    Steps,
+    report,
+)
 from sklogreg._solvers.safeguard import safeguarded
 from sklogreg._solvers.separation import until_separated
 from sklogreg._types import Floats
 
+#: The methods that make up each choice, in the order in which they take over from each other.
+_METHODS: dict[Solver, list[type[NewtonMethod]]] = {
+    Solver.QUASI_NEWTON: [QuasiNewton, NewtonCG],
+    Solver.NEWTON_CG: [NewtonCG],
+    Solver.PROXIMAL_NEWTON: [ProximalNewton],
+    Solver.COLUMN_DESCENT: [ColumnDescent, ProximalNewton],
+}
 #: The gap that a default fit promises.
 PROMISED_GAP = 1e-7
-#: A smaller gap than this is pursued but not vouched for, since rounding can hide it.
+#: A smaller gap than this is pursued but not confirmed, since rounding can hide it.
 SMALLEST_PROVABLE = 1e-9
 #: Nanoseconds for a pass that costs less than the Python around it.
 _CHEAP_PASS = 3e4
 #: A fit to the survey's sample is cut off here, since the sample may be separable where the whole is not.
 _SAMPLE_ITERATIONS = 20
-#: Nanoseconds for each entry of θ that L-BFGS's memory takes in an iteration. It does not pay if a pass takes less.
-_SWEEPS_COST = 30
 #: Wide data takes at least this many passes, so a row space that costs no more is used from the start.
 _CHEAP_ROW_SPACE = 16
 #: A step that lowers J by this share has more steps ahead of it than behind.
@@ -52,51 +70,40 @@ def accuracy_for(objective: Objective, gap: float | None) -> Accuracy:
     return Accuracy(max(gap, SMALLEST_PROVABLE), gap)
 
 
-def _variant(objective: Objective, point: Point, accuracy: Accuracy, curvature: Curvature) -> Steps:
-    if objective.l1:
-        curvature.solver = "proximal-newton"
-        return proximal_newton(objective, point, accuracy)
-    size = math.prod(objective.shape)
-    if size > costs.LARGEST_FACTOR and objective.rows.cost < _SWEEPS_COST * size:
-        curvature.solver = "newton-cg"
-        return newton_cg(objective, point, accuracy)
-    curvature.solver = "quasi-newton"
-    return quasi_newton(objective, point, accuracy, curvature)
-
-
-def _on_wide_data(objective: Objective, point: Point, accuracy: Accuracy, curvature: Curvature, cost: float) -> Steps:
-    """Move to the rows' own space, which costs ``cost`` passes, at once or when the usual steps prove slow."""
-    if curvature.narrow is None:
-        run = _variant(objective, point, accuracy, curvature)
-        for count in range(0 if cost <= _CHEAP_ROW_SPACE else math.ceil(cost)):
-            try:
-                last, point = point, next(run)
-            except StopIteration as end:
-                verdict: Verdict = end.value
-                return verdict
-            yield point
-            if count >= max(cost / 4, _CHEAP_ROW_SPACE) and last.loss > (1 + _STILL_FAR) * point.loss:
+def _on_wide_data(objective: Objective, point: Point, accuracy: Accuracy, curvature: Curvature) -> Steps:
+    """Move to the rows' own space: at once if that is cheap, and otherwise when the usual steps prove slow."""
+    methods, cost = _METHODS[choose(objective)], row_space_cost(objective)
+    if curvature.narrow is None and cost > _CHEAP_ROW_SPACE:
+        run = Followed(iterate(methods, objective, point, accuracy, curvature))
+        for count, new in enumerate(run):
+            still_far = point.loss > (1 + _STILL_FAR) * new.loss
+            yield (point := new)
+            if count + 1 >= cost or (count >= max(cost / 4, _CHEAP_ROW_SPACE) and still_far):
                 break
+        else:
+            return run.verdict
+    if curvature.narrow is None:
         curvature.narrow, curvature.model = (RowSpace(objective), Curvature()), None
     space, inner = curvature.narrow
-    narrow = space.objective(objective.l2)
+    narrow = space.objective(objective.penalty)
     history = minimise(narrow, narrow.evaluate(space.project(point.theta)), accuracy, inner)
     found, verdict, curvature.solver = history.last, history.verdict, inner.solver
     lifted = objective.evaluate(space.lift(found.theta))
     # If rounding in the basis had mattered, the two values of J would differ.
-    if verdict.reason == "optimum" and abs(lifted.loss - found.loss) <= SAFETY * accuracy.required * found.loss:
+    if verdict.reason is Reason.OPTIMUM and abs(lifted.loss - found.loss) <= SAFETY * accuracy.required * found.loss:
         yield lifted
         return verdict
     if lifted.loss < point.loss:
         yield (point := lifted)
-    return (yield from _variant(objective, point, accuracy, curvature))
+    return (yield from iterate(methods, objective, point, accuracy, curvature))
 
 
 def steps(objective: Objective, point: Point, accuracy: Accuracy, curvature: Curvature) -> Steps:
-    """The new points of whichever variant suits the objective."""
-    if not accuracy.stepwise and (cost := row_space_cost(objective)) < math.inf:
-        return _on_wide_data(objective, point, accuracy, curvature, cost)
-    run = _variant(objective, point, accuracy, curvature)
+    """The new points of whichever method suits the objective."""
+    solver = choose(objective, may_reduce=not accuracy.stepwise)
+    if solver is Solver.ROW_SPACE:
+        return _on_wide_data(objective, point, accuracy, curvature)
+    run = iterate(_METHODS[solver], objective, point, accuracy, curvature)
     # A caller that ends the run itself has no use for a safe verdict.
     return until_separated(
         objective, point, run if accuracy is EXHAUSTIVE else safeguarded(objective, point, accuracy, run)
@@ -128,30 +135,24 @@ def first_guess(objective: Objective, curvature: Curvature) -> Point:
             gain < min(noise, _SAMPLE_GAIN) * rough.loss and not curvature.cut_short
         ) or rough.loss < _SAMPLE_SEPARATED * first:
             break
-    curvature.restart()
+    curvature.leave_sample()
     point = objective.evaluate(rough.theta)
     return point if point.loss < math.log(objective.rows.n_classes) else objective.evaluate(theta)
 
 
 def starting_point(objective: Objective, theta: Floats) -> Point:
     """θ as the steps need it. Without L1 they keep its sum over the classes, which is zero at the optimum."""
-    return objective.evaluate(theta if objective.l1 else balance(theta))
+    return objective.evaluate(theta if objective.penalty.l1 else balance(theta))
 
 
 def _reported(objective: Objective, run: Steps, norms: bool, unreported: Point | None = None) -> Method:
     """A run's points as the driver takes them. If it has none, ``unreported`` takes their place."""
-    while True:
-        try:
-            point = next(run)
-        except StopIteration as end:
-            if unreported is not None:
-                yield report(objective, unreported, norms)
-            verdict: Verdict = end.value
-            return verdict
+    for point in (followed := Followed(run)):
         unreported = None
-        if objective.l1 and not objective.l2 and objective.shape[1] % 2 == 0:
-            point = point._replace(theta=sparsest(point.theta))
-        yield report(objective, point, norms)
+        yield report(objective, Point(objective.penalty.sparsest(point.theta), point.loss, point.gradient), norms)
+    if unreported is not None:
+        yield report(objective, unreported, norms)
+    return followed.verdict
 
 
 def newton(
@@ -167,7 +168,7 @@ def newton(
 
 
 def minimise(
-    objective: Objective, point: Point, accuracy: Accuracy, curvature: Curvature, max_iter: int = 1000
+    objective: Objective, point: Point, accuracy: Accuracy, curvature: Curvature, max_iter: int = ENOUGH_ITERATIONS
 ) -> History:
     """Run from this point to the end, for callers that have no stop rule and no watchers."""
 

@@ -10,6 +10,7 @@ from sklogreg._objective.objective import Objective
 from sklogreg._solvers.driver import History
 from sklogreg._solvers.minimise import accuracy_for, first_guess, intercepts_only, minimise
 from sklogreg._solvers.newton.renewal import Curvature
+from sklogreg._solvers.protocol import Solver
 from sklogreg._types import Floats
 
 
@@ -37,7 +38,7 @@ class Fit(NamedTuple):
     reg_lambda: float
     theta: Floats
     history: History
-    solver: str
+    solver: Solver
     seconds: float
 
 

@@ -1,17 +1,49 @@
 """What passes between a method and the driver."""
 
 import math
-from collections.abc import Generator
-from typing import NamedTuple
+from collections.abc import Generator, Iterator
+from enum import StrEnum, auto
+from typing import Generic, NamedTuple, TypeVar
 
 from sklogreg._objective.objective import Objective, Point
 from sklogreg._types import Floats
 
-#: Methods that only estimate the gap aim this far below the one asked for.
-SAFETY = 0.25
-#: A Newton step that moves no margin by more than this changes no row's curvature by more than 10%, so its
-#: estimate of the gap can be believed. One huge value, or separated classes, keep the margins moving by 1.
-SETTLED = 0.1
+Item = TypeVar("Item")
+
+#: The default ``max_iter``, which is enough for the default method.
+ENOUGH_ITERATIONS = 1000
+
+
+class Reason(StrEnum):
+    """The values of ``stop_reason_``."""
+
+    OPTIMUM = auto()
+    GAP = auto()
+    COST = auto()
+    GRAD = auto()
+    VALIDATION = auto()
+    ITER = auto()
+    MAX_ITER = auto()
+    STALLED = auto()
+    DIVERGED = auto()
+    SEPARATION = auto()
+    CALLBACK = auto()
+    PARTIAL_FIT = auto()
+
+
+class Solver(StrEnum):
+    """The ways to lower J. All but the last two are values of ``solver_``, and those end in one of the others."""
+
+    BATCH = "batch"
+    MINI_BATCH = "mini-batch"
+    STOCHASTIC = "stochastic"
+    SVRG = "svrg"
+    QUASI_NEWTON = "quasi-newton"
+    NEWTON_CG = "newton-cg"
+    PROXIMAL_NEWTON = "proximal-newton"
+    ONLINE_NEWTON = "online-newton"
+    ROW_SPACE = auto()
+    COLUMN_DESCENT = auto()
 
 
 class Iterate(NamedTuple):
@@ -28,7 +60,7 @@ class Iterate(NamedTuple):
 class Verdict(NamedTuple):
     """Why a run ended."""
 
-    reason: str
+    reason: Reason
     #: For separated classes, the columns to blame, if they are known.
     columns: tuple[int, ...] = ()
     #: Whether the separation was checked against every row, or only inferred from the way that the run ended.
@@ -36,9 +68,9 @@ class Verdict(NamedTuple):
 
 
 class Accuracy(NamedTuple):
-    """How near the minimum a Newton-type method must come, as gaps relative to J."""
+    """How near the minimum a Newton-type method must come, as gaps (J − J*)/J."""
 
-    #: The gap that it has to vouch for.
+    #: The gap that it has to confirm.
     required: float
     #: A smaller one that it then pursues for as long as J still falls.
     wanted: float
@@ -56,5 +88,15 @@ def report(objective: Objective, point: Point, norms: bool) -> Iterate:
 
 
 Method = Generator[Iterate, None, Verdict]
-#: What a Newton-type variant gives: each new point, and in the end why there are no more.
+#: What a Newton-type method gives: each new point, and in the end why there are no more.
 Steps = Generator[Point, None, Verdict]
+
+
+class Followed(Generic[Item]):
+    """A run to loop over with ``for``, which would drop its verdict. That is set if the run ends by itself."""
+
+    def __init__(self, run: Generator[Item, None, Verdict]) -> None:
+        self._run, self.verdict = run, Verdict(Reason.STALLED)
+
+    def __iter__(self) -> Iterator[Item]:
+        self.verdict = yield from self._run

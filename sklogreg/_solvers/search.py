@@ -11,11 +11,12 @@ from sklogreg._objective import costs
 from sklogreg._objective.budget import Budget, BudgetedObjective, OverBudget
 from sklogreg._objective.objective import Objective, Point
 from sklogreg._solvers.descent import svrg
+from sklogreg._solvers.descent.fixed_rate import Schedule
 from sklogreg._solvers.driver import History, Rule
-from sklogreg._solvers.job import DEFAULT_TOL, Job
+from sklogreg._solvers.job import DEFAULT_TOL, Job, Stop
 from sklogreg._solvers.minimise import SMALLEST_PROVABLE, accuracy_for, first_guess, is_tiny, starting_point, steps
 from sklogreg._solvers.newton.renewal import Curvature
-from sklogreg._solvers.protocol import Accuracy, Iterate, Verdict
+from sklogreg._solvers.protocol import ENOUGH_ITERATIONS, Accuracy, Iterate, Reason, Verdict
 
 #: A descent that stalls further than this above the minimum says so.
 TOLERABLE_GAP = 0.01
@@ -25,8 +26,6 @@ _FREE_WORK, _SHARE = 6e6, 0.6
 _MARGIN = 0.2
 #: A lost step had not shown its whole cost, so it counts as affordable only at this many times what it had.
 _RETRY = 1.5
-#: It gives up after as many iterations as a default fit would.
-_MOST_STEPS = 1000
 #: Separation shows only this close to the lowest value that J approaches.
 _SEPARATION_GAP = 1e-8
 
@@ -51,8 +50,8 @@ class MinimumSearch:
     def __init__(self, job: Job, objective: Objective, curvature: Curvature) -> None:
         self._job, self.objective, self._curvature = job, objective, curvature
         # The search's own error counts towards the descent's gap, so it is kept to a small part of that.
-        gap = min(job.tol or 1.0, DEFAULT_TOL["auto"]) / 30 if job.seeks_minimum else SMALLEST_PROVABLE
-        self.gap = gap if objective.l1 or objective.l2 else min(gap, _SEPARATION_GAP)
+        gap = min(job.tol or 1.0, DEFAULT_TOL[Stop.AUTO]) / 30 if job.seeks_minimum else SMALLEST_PROVABLE
+        self.gap = gap if objective.penalty else min(gap, _SEPARATION_GAP)
         self._budget, self._limited = Budget(), job.seeks_minimum
         self._iteration_cost, self._descent_work = _descent_cost(job, objective), Budget(math.inf)
         #: How much of the budget must be left before another step is begun.
@@ -75,12 +74,12 @@ class MinimumSearch:
     @property
     def succeeded(self) -> bool:
         """Whether it has reached the minimum, or the value that J approaches under separation."""
-        return self.verdict is not None and self.verdict.reason in ("optimum", "separation")
+        return self.verdict is not None and self.verdict.reason in (Reason.OPTIMUM, Reason.SEPARATION)
 
     @property
     def separation(self) -> Verdict | None:
         """The verdict, if that is that J has no minimum."""
-        return self.verdict if self.verdict and self.verdict.reason == "separation" else None
+        return self.verdict if self.verdict and self.verdict.reason is Reason.SEPARATION else None
 
     def confirms(self, loss: float, gap: float) -> bool:
         """Whether this J is known to be within ``gap`` of the minimum."""
@@ -110,7 +109,7 @@ class MinimumSearch:
         """Use what is left of the budget, now that the descent has ended."""
         self._reserve = 0.0
         # Automatic steps that can gain no more are almost surely at the minimum, and only the search can show it.
-        self._limited &= not (self._job.alpha is None and history.verdict.reason == "stalled")
+        self._limited &= not (self._job.alpha is None and history.verdict.reason is Reason.STALLED)
         self.advance(history)
 
     def _step(self, reached: Iterate) -> None:
@@ -124,8 +123,8 @@ class MinimumSearch:
             self._lower_bound = before / (1 + self.gap) if self.succeeded else 0.0
             return
         self.last_gain, self._n_steps = before - self.point.loss, self._n_steps + 1
-        if self._n_steps > _MOST_STEPS:
-            self.verdict = Verdict("max_iter")
+        if self._n_steps > ENOUGH_ITERATIONS:
+            self.verdict = Verdict(Reason.MAX_ITER)
 
     def _start(self, reached: Iterate) -> Iterator[Point]:
         objective = BudgetedObjective.around(self.objective, self._budget)
@@ -153,21 +152,21 @@ def gap_rule(job: Job, search: MinimumSearch) -> Rule:
     short = job.patience * (job.batches_per_epoch(search.objective.rows) if job.count_updates else 1)
     # A rate that is still falling deserves more time, and so does a J that is on its way back to its start.
     long = 10 * short
-    patience = short if job.alpha and job.schedule == "constant" else long
+    patience = short if job.alpha and job.schedule is Schedule.CONSTANT else long
     # The start does not count as a low: a rate may overshoot at first, and then come down steadily.
     tol, low, when = job.threshold, math.inf, 0
 
-    def rule(history: History) -> str | None:
+    def rule(history: History) -> Reason | None:
         nonlocal low, when
         if search.verdict is None:
             search.advance(history)
         if search.confirms(history.lowest.loss, tol):
-            return "gap"
+            return Reason.GAP
         # A fixed rate runs on under separation, since its path is what the user came to see.
         if job.alpha is None and search.separation:
-            return "separation"
+            return Reason.SEPARATION
         if history.lowest is history.first and history.n_iter >= long and has_diverged(job, history, search):
-            return "diverged"
+            return Reason.DIVERGED
         if history.last.loss < low:
             low, when = history.last.loss, history.n_iter
         # Noise hides slow progress for longer as a run goes on.
@@ -175,6 +174,6 @@ def gap_rule(job: Job, search: MinimumSearch) -> Rule:
             return None
         # A run that may have stalled at the minimum goes on until the search can tell.
         known = search.verdict or history.lowest.loss > (1 + TOLERABLE_GAP) * search.upper_bound
-        return "stalled" if known or has_diverged(job, history, search) else None
+        return Reason.STALLED if known or has_diverged(job, history, search) else None
 
     return rule

@@ -1,4 +1,4 @@
-"""The compiled loops, and the only package that imports numba.
+"""The loops that numba makes measurably quicker than `plain`. Only these modules import numba.
 
 Kernels allocate nothing and check no bounds: their callers supply every buffer. They share these conventions.
 

@@ -8,7 +8,6 @@ from sklogreg._rows.compiled.lanes import (
     lesser,
     load,
     load_lines,
-    load_up_to,
     peek,
     peek_index,
     poke,
@@ -17,13 +16,10 @@ from sklogreg._rows.compiled.lanes import (
     total,
     zeros,
 )
-from sklogreg._rows.compiled.loss import residuals
-from sklogreg._rows.compiled.passes import loss_and_gradient
-from sklogreg._rows.compiled.tiles import Span, extent, scores, stored
-from sklogreg._types import Array, Floats, Integers
+from sklogreg._rows.compiled.loss import exponentiate, residuals
+from sklogreg._rows.compiled.tiles import extent, stored
+from sklogreg._types import Array, Floats, Integers, Span
 
-#: Which gradient `descend` records.
-NO_GRADIENT, BATCH_GRADIENT, FULL_GRADIENT = range(3)
 #: Shuffled rows are requested from memory this many steps before they are needed.
 _LOOKAHEAD = 20
 #: Of a dense or a sparse row, only so many values are requested. The processor's own prefetching takes over then.
@@ -62,41 +58,41 @@ def _sparse_request(X: Any, i: int, later: int) -> None:
 
 
 #: Where a row's values lie.
-_extent = by_format(dense=_dense_extent, sparse=_sparse_extent)
+row_extent = by_format(dense=_dense_extent, sparse=_sparse_extent)
 #: The column and the value at a place in that extent.
-_entry = by_format(dense=_dense_entry, sparse=_sparse_entry)
+entry = by_format(dense=_dense_entry, sparse=_sparse_entry)
 _request = by_format(dense=_dense_request, sparse=_sparse_request)
 
 
 def _dot(X: Any, shift: Floats, i: int, W: Floats, Z: Floats, t: int) -> None:
-    start, stop = _extent(X, i)
+    start, stop = row_extent(X, i)
     if W.ndim == 1:
         s = other = 0.0
         for p in range(start, stop):
-            j, x = _entry(X, shift, start, p)
+            j, x = entry(X, shift, start, p)
             s, other = other + x * peek(W, j), s  # Two sums in turn, so that neither waits for the last addition.
         poke(Z, t, s + other)
     else:
         for k in range(0, W.shape[1], 4):
             lanes = zeros(4)
             for p in range(start, stop):
-                j, x = _entry(X, shift, start, p)
+                j, x = entry(X, shift, start, p)
                 lanes = lanes + load(W, (j, k), lanes) * x
             store(Z, (t, k), lanes)
 
 
 def _axpy(X: Any, shift: Floats, i: int, scale: float, Z: Floats, t: int, W: Floats) -> None:
-    start, stop = _extent(X, i)
+    start, stop = row_extent(X, i)
     if W.ndim == 1:
         z = scale * peek(Z, t)
         for p in range(start, stop):
-            j, x = _entry(X, shift, start, p)
+            j, x = entry(X, shift, start, p)
             poke(W, j, peek(W, j) + x * z)
     else:
         for k in range(0, W.shape[1], 4):
             lanes = load(Z, (t, k), zeros(4)) * scale
             for p in range(start, stop):
-                j, x = _entry(X, shift, start, p)
+                j, x = entry(X, shift, start, p)
                 store(W, (j, k), load(W, (j, k), lanes) + lanes * x)
 
 
@@ -140,7 +136,7 @@ def shrink(value: float, threshold: float) -> float:
 
 
 @inline
-def _next_row(X: Any, order: Integers, place: int, y: Integers, weight: Floats) -> int:
+def next_row(X: Any, order: Integers, place: int, y: Integers, weight: Floats) -> int:
     """The row at this place in the order, after asking for those that come later."""
     soon, later = lesser(place + _LOOKAHEAD, len(order) - 1), lesser(place + 2 * _LOOKAHEAD, len(order) - 1)
     _request(X, order[soon], order[later])
@@ -168,17 +164,17 @@ def _flush(W: Floats, width: int, scale: float, owed: float, paid: Floats) -> No
         poke(W, k, scale * peek(W, k))
 
 
-@kernel("W", "paid", "Z", "E", "terms", "labels", "weights", "path", "losses", "gradients")
+@kernel("W", "paid", "Z", "E", "terms", "labels", "weights", "path", "gradients")
 def descend(
     X: Any, W: Floats, shift: Floats, n_classes: int, y: Integers, weight: Floats, mean_weight: float,
     order: Integers, cuts: Integers, batch_size: int, alpha: float, done: int, l2: float, l1: float,
     held: Integers, paid: Floats, Z: Floats, E: Floats, terms: Floats, labels: Integers, weights: Floats,
-    path: Floats, losses: Floats, record: int, gradients: Floats,
+    path: Floats, gradients: Floats,
 ) -> None:  # fmt: skip
     """θ ← θ − α·g, for each batch of the rows in ``order``.
 
-    After the rows up to each of ``cuts``, θ goes to ``path`` and the summed loss to ``losses``, unless those are
-    empty. If ``done`` is not negative it counts the updates so far, and the rate is α/√(updates + 1). The rows
+    After the rows up to each of ``cuts``, θ goes to ``path``, and their batches' gradients to ``gradients`` unless that
+    is empty. If ``done`` is not negative it counts the updates so far, and the rate is α/√(updates + 1). The rows
     of W in ``held`` stay at zero.
 
     A step costs only its rows' stored values. The coefficients are kept as ``scale`` × W, so that their L2 decay
@@ -186,21 +182,22 @@ def descend(
     """
     d, width = len(W) - 1, 1 if W.ndim == 1 else W.shape[1]
     for c in range(len(cuts) - 1):
-        G = gradients[c if record else 0]
+        G = gradients[c if gradients.size else 0]
         scale, owed = 1.0, 0.0
         for first in range(cuts[c], cuts[c + 1], batch_size):
             count = lesser(batch_size, cuts[c + 1] - first)
             for t in range(count):
-                i = _next_row(X, order, first + t, y, weight)
+                i = next_row(X, order, first + t, y, weight)
                 if l1:
-                    start, stop = _extent(X, i)
+                    start, stop = row_extent(X, i)
                     for p in range(start, stop):
-                        _settle(W, width, _entry(X, shift, start, p)[0], owed, paid)
+                        _settle(W, width, entry(X, shift, start, p)[0], owed, paid)
                 dot(X, shift, i, W, Z, t)
                 for k in range(width):
                     poke(Z, t * width + k, scale * peek(Z, t * width + k) + peek(W, d * width + k))
                 labels[t], weights[t] = y[i], peek(weight, i) if weight.size else 1.0
-            residuals(Z, count, n_classes, labels, weights, 0, E, terms)
+            exponentiate(Z, count, n_classes, E)
+            residuals(Z, count, labels, weights, 0, E, terms)
 
             rate = alpha
             if done >= 0:
@@ -215,7 +212,7 @@ def descend(
                 axpy(X, shift, order[first + t], -rate * share / scale, Z, t, W)
                 for k in range(width):
                     poke(W, d * width + k, peek(W, d * width + k) - rate * share * peek(Z, t * width + k))
-                if record == BATCH_GRADIENT:
+                if gradients.size:
                     axpy(X, shift, order[first + t], share, Z, t, G)
                     for k in range(width):
                         poke(G, d * width + k, peek(G, d * width + k) + share * peek(Z, t * width + k))
@@ -224,98 +221,5 @@ def descend(
                 for k in range(width):
                     poke(W, held[h] * width + k, 0.0)
         _flush(W, width, scale, owed, paid)
-        if losses.size:
-            for k in range(W.size):
-                poke(path, c * W.size + k, peek(W, k))
-            full = G[: len(G) if record == FULL_GRADIENT else 0]
-            losses[c] = loss_and_gradient(X, W, shift, (0, len(y)), n_classes, y, weight, Z, E, terms, full)
-
-
-@inline
-def _residual_changes(
-    X: Any, W: Floats, anchor: Floats, shift: Floats, n_classes: int, y: Integers, factor: Floats,
-    order: Integers, first: int, count: int, Z: Floats, E: Floats, terms: Floats, labels: Integers,
-    weights: Floats,
-) -> None:  # fmt: skip
-    """Leave in Z each row's residual at W minus that at the anchor, as its share of the batch's mean."""
-    width = 1 if W.ndim == 1 else W.shape[1]
-    last = (len(W) - 1) * width
-    for t in range(count):
-        i = _next_row(X, order, first + t, y, factor)
-        dot(X, shift, i, W, Z, t)
-        dot(X, shift, i, anchor, Z, count + t)
-        for k in range(width):
-            poke(Z, t * width + k, peek(Z, t * width + k) + peek(W, last + k))
-            poke(Z, (count + t) * width + k, peek(Z, (count + t) * width + k) + peek(anchor, last + k))
-        labels[t] = labels[count + t] = y[i]
-        weights[t] = weights[count + t] = peek(factor, i) / count
-    residuals(Z, 2 * count, n_classes, labels, weights, 0, E, terms)
-    for k in range(count * width):
-        poke(Z, k, peek(Z, k) - peek(Z, count * width + k))
-
-
-@kernel("W", "Z", "E", "terms", "labels", "weights", "G", "flat", "step")
-def descend_preconditioned(
-    X: Any, W: Floats, shift: Floats, n_classes: int, y: Integers, factor: Floats, order: Integers,
-    batch_size: int, anchor: Floats, drift: Floats, l2: float, Z: Floats, E: Floats, terms: Floats,
-    labels: Integers, weights: Floats, inverse: Floats, no_shift: Floats, G: Floats, flat: Floats, step: Floats,
-) -> None:  # fmt: skip
-    """Variance-reduced steps θ ← θ − ``inverse``·g. ``drift`` is the loss's full gradient at the anchor."""
-    width = 1 if W.ndim == 1 else W.shape[1]
-    last = (len(W) - 1) * width
-    for first in range(0, len(order), batch_size):
-        count = lesser(batch_size, len(order) - first)
-        _residual_changes(X, W, anchor, shift, n_classes, y, factor, order, first, count, Z, E, terms, labels, weights)
         for k in range(W.size):
-            poke(G, k, peek(drift, k) + (l2 * peek(W, k) if k < last else 0.0))
-        for t in range(count):
-            axpy(X, shift, order[first + t], 1.0, Z, t, G)
-            for k in range(width):
-                poke(G, last + k, peek(G, last + k) + peek(Z, t * width + k))
-        for k in range(0, W.size, 4):
-            store(flat, k, load_up_to(G, k, W.size - k))
-        scores(inverse, no_shift, False, (0, W.size), flat[: W.size + 1], step)
-        for k in range(W.size):
-            poke(W, k, peek(W, k) - peek(step, k))
-
-
-@inline
-def _catch_up(
-    W: Floats, width: int, j: int, now: int, seen: Integers, rate: Floats, drift: Floats, l2: float, l1: float
-) -> None:
-    """Take the steps that row j of W missed as one implicit step, which has the same fixed point."""
-    missed = now - seen[j]
-    if missed:
-        seen[j] = now
-        for k in range(j * width, (j + 1) * width):
-            length = missed * peek(rate, k)
-            poke(W, k, shrink(peek(W, k) - length * peek(drift, k), length * l1) / (1.0 + length * l2))
-
-
-@kernel("W", "Z", "E", "terms", "labels", "weights", "seen")
-def descend_scaled(
-    X: Any, W: Floats, shift: Floats, n_classes: int, y: Integers, factor: Floats, order: Integers,
-    batch_size: int, anchor: Floats, drift: Floats, l2: float, Z: Floats, E: Floats, terms: Floats,
-    labels: Integers, weights: Floats, rate: Floats, l1: float, seen: Integers,
-) -> None:  # fmt: skip
-    """Variance-reduced steps with a ``rate`` for each coefficient. Each costs only its rows' stored values."""
-    d, width = len(W) - 1, 1 if W.ndim == 1 else W.shape[1]
-    now = 0
-    for first in range(0, len(order), batch_size):
-        count = lesser(batch_size, len(order) - first)
-        for t in range(count):
-            start, stop = _extent(X, order[first + t])
-            for p in range(start, stop):
-                _catch_up(W, width, _entry(X, shift, start, p)[0], now, seen, rate, drift, l2, l1)
-        _residual_changes(X, W, anchor, shift, n_classes, y, factor, order, first, count, Z, E, terms, labels, weights)
-        for t in range(count):
-            start, stop = _extent(X, order[first + t])
-            for p in range(start, stop + 1):
-                j, x = _entry(X, shift, start, p) if p < stop else (d, 1.0)
-                for k in range(width):
-                    place = j * width + k
-                    poke(W, place, peek(W, place) - peek(rate, place) * x * peek(Z, t * width + k))
-        now += 1
-        _catch_up(W, width, d, now, seen, rate, drift, 0.0, 0.0)
-    for j in range(d):
-        _catch_up(W, width, j, now, seen, rate, drift, l2, l1)
+            poke(path, c * W.size + k, peek(W, k))

@@ -1,4 +1,8 @@
-"""How kernels are compiled and cached."""
+"""How kernels are compiled and cached.
+
+numba optimises a function again inside each of its callers. So that the first fit stays short, kernels call their long
+loops directly, with no function in between.
+"""
 
 import contextlib
 import functools
@@ -33,18 +37,22 @@ def subroutine(function: F) -> F:
     return cast(F, register_jitable(**_OPTIONS)(function))
 
 
-def by_format(*, dense: F, sparse: F, fortran: F | None = None) -> F:
-    """Join versions of one function, to be chosen at compile time by the storage of its first argument."""
+def by_format(
+    *, dense: F, sparse: F, dense_softmax: F | None = None, sparse_softmax: F | None = None, inlined: bool = True
+) -> F:
+    """Join versions of one function, to be chosen at compile time by the storage of its first argument.
+
+    The softmax versions, if there are any, are for a second argument that has an axis of classes.
+    """
 
     def generic(*args: Any) -> Any:
         raise TypeError("This function can only be called from a kernel.")
 
     def choose(X: Any, *args: Any) -> F:
-        if not isinstance(X, types.Array):
-            return sparse
-        return fortran if fortran and X.layout == "F" else dense
+        binary, softmax = (dense, dense_softmax) if isinstance(X, types.Array) else (sparse, sparse_softmax)
+        return softmax if softmax and args[0].ndim == 2 else binary
 
-    overload(generic, jit_options={"forceinline": True, **_OPTIONS}, strict=False)(choose)
+    overload(generic, jit_options={"forceinline": inlined, **_OPTIONS}, strict=False)(choose)
     return cast(F, generic)
 
 

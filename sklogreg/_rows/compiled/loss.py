@@ -4,6 +4,7 @@ import math
 
 from sklogreg._rows.compiled.jit import inline, subroutine
 from sklogreg._rows.compiled.lanes import from_bits, lesser, load, load_up_to, peek, poke, store, to_bits, total, zeros
+from sklogreg._rows.plain.loss import SATURATED
 from sklogreg._types import Floats, Integers
 
 _LOG_2 = math.log(2.0)
@@ -14,9 +15,6 @@ _LOG_2_LOW = 1.4286068203094173e-06
 _ROUND = 1.5 * 2.0**52
 _EXPONENT_BITS = 0x7FF << 52
 _SQRT_2 = math.sqrt(2.0)
-#: Below exp(−SATURATED) a probability counts as zero. Nearer the underflow at 708, products of it would be
-#: subnormal, and arithmetic on those is slow.
-SATURATED = 600.0
 
 
 @inline
@@ -85,15 +83,12 @@ def row_total(E: Floats, i: int) -> float:
 
 
 @subroutine
-def residuals(
-    Z: Floats, count: int, n_classes: int, y: Integers, weight: Floats, first: int, E: Floats, terms: Floats
-) -> None:
-    """Turn the scores of rows ``first`` onward into weight·(probability − label), in place.
+def residuals(Z: Floats, count: int, y: Integers, weight: Floats, first: int, E: Floats, terms: Floats) -> None:
+    """After `exponentiate`, turn the scores of rows ``first`` onward into weight·(probability − label), in place.
 
     ``terms`` receives what `losses` needs. The true class's residual is minus the sum of the other
     probabilities, never p − 1, which would round a well classified row's share to zero.
     """
-    exponentiate(Z, count, n_classes, E)
     for i in range(count):
         terms[2, i] = peek(weight, first + i) if weight.size else 1.0
     if Z.ndim == 1:
@@ -128,11 +123,11 @@ def losses(terms: Floats, count: int, weighted: bool) -> float:
     else:
         # One logarithm serves 32 rows. Keeping their product less 1 preserves tiny losses, and cannot overflow.
         for first in range(0, count, 128):
-            excess = zeros(4)
+            product = zeros(4)
             for i in range(first, lesser(first + 128, count), 4):
                 odds = load_up_to(terms, i, count - i)
-                excess = excess * (odds + 1.0) + odds
-            store(terms, first, excess)
+                product = product * (odds + 1.0) + odds
+            store(terms, first, product)
             for i in range(first, first + 4):
                 result += log1p(terms[0, i])
     lanes = zeros(4)
@@ -143,9 +138,8 @@ def losses(terms: Floats, count: int, weighted: bool) -> float:
 
 
 @subroutine
-def probabilities(Z: Floats, count: int, n_classes: int, log: bool, E: Floats, out: Floats, first: int) -> None:
-    """Write each class's probability, or its logarithm, to rows ``first`` onward of ``out``."""
-    exponentiate(Z, count, n_classes, E)
+def probabilities(Z: Floats, count: int, log: bool, E: Floats, out: Floats, first: int) -> None:
+    """After `exponentiate`, write each class's probability, or its logarithm, to rows ``first`` onward of ``out``."""
     if Z.ndim == 1:
         if log:
             for i in range(count):
@@ -162,5 +156,23 @@ def probabilities(Z: Floats, count: int, n_classes: int, log: bool, E: Floats, o
         for i in range(count):
             odds = row_total(E, i)
             scale = log1p(odds - 1.0) if log else 1.0 / odds
-            for k in range(n_classes):
+            for k in range(out.shape[1]):
                 poke(out, (first + i, k), Z[i, k] - scale if log else E[i, k] * scale)
+
+
+@subroutine
+def curvature_product(Z: Floats, count: int, P: Floats, weight: Floats, first: int) -> None:
+    """Multiply changes of score by their rows' weight and curvature, in place. The plain loss derives this."""
+    for t in range(count):
+        i = first + t
+        scale = peek(weight, i) if weight.size else 1.0
+        if Z.ndim == 1:
+            poke(Z, t, peek(Z, t) * scale * peek(P, 2 * i) * peek(P, 2 * i + 1))
+        else:
+            for last in range(2):
+                lanes = zeros(4)
+                for k in range(0, Z.shape[1], 4):
+                    lanes = lanes + load(Z, (t, k), lanes) * load_up_to(P, (i, k), P.shape[1] - k)
+                for k in range(0, Z.shape[1], 4):
+                    centred = load(Z, (t, k), lanes) - total(lanes)
+                    store(Z, (t, k), centred * load_up_to(P, (i, k), P.shape[1] - k) * scale if last else centred)

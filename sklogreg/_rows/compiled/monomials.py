@@ -9,12 +9,9 @@ import math
 from typing import Any
 
 from sklogreg._rows.compiled.jit import kernel
-from sklogreg._rows.compiled.lanes import in_c_order, lesser, peek, peek_index, poke
-from sklogreg._rows.compiled.tiles import Span, extent
-from sklogreg._types import Array, Integers
-
-#: A column is built this many values at a time, which stay in the L1 cache.
-_STRETCH = 512
+from sklogreg._rows.compiled.lanes import in_c_order, peek, peek_index, poke
+from sklogreg._rows.compiled.tiles import extent
+from sklogreg._types import Array, Integers, Span
 
 
 @kernel("out", "terms")
@@ -34,42 +31,6 @@ def expand_rows(X: Array, out: Array, runs: Integers, rows: Span, skipped: int, 
             value = peek(terms, skipped + k)
             finite &= abs(value) < math.inf
             poke(out, i * out.shape[1] + bias + k, value)
-    return finite
-
-
-@kernel("out")
-def expand_columns(XT: Array, out: Array, lineage: Integers, span: Span, skipped: int, bias: bool) -> bool:
-    """Fill a span of the columns of a Fortran-ordered ``out``, given as its transpose, from X's transpose.
-
-    ``lineage`` holds each monomial's column and earlier monomial. One that lies outside the span belongs to another
-    thread, so it is built up again from its own ancestors.
-    """
-    finite, n_rows, offset = True, out.shape[1], skipped - bias
-    for k in range(span[0], span[1]):
-        term, base, depth = k + offset, k + offset if k >= bias else 0, 0
-        while base and (depth == 0 or base < skipped or base - offset < span[0]):
-            base, depth = lineage[base, 1], depth + 1
-        for start in range(0, n_rows, _STRETCH):
-            count, here = lesser(_STRETCH, n_rows - start), k * n_rows + start
-            source = (base - offset) * n_rows + start
-            if not base:
-                source = here
-                for t in range(count):
-                    poke(out, here + t, 1.0)
-            for generation in range(depth - 1, -1, -1):
-                ancestor = term
-                for _ in range(generation):
-                    ancestor = lineage[ancestor, 1]
-                factor = lineage[ancestor, 0] * n_rows + start
-                if source == here:  # Stated apart, so that the compiler need not fear an overlap and can vectorise.
-                    for t in range(count):
-                        poke(out, here + t, peek(XT, factor + t) * peek(out, here + t))
-                else:
-                    for t in range(count):
-                        poke(out, here + t, peek(XT, factor + t) * peek(out, source + t))
-                source = here
-            for t in range(count):
-                finite &= abs(peek(out, here + t)) < math.inf
     return finite
 
 

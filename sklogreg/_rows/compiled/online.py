@@ -4,7 +4,7 @@ from typing import Any
 
 from sklogreg._rows.compiled.jit import inline, kernel
 from sklogreg._rows.compiled.lanes import peek, peek_index, poke
-from sklogreg._rows.compiled.loss import residuals
+from sklogreg._rows.compiled.loss import exponentiate, residuals
 from sklogreg._rows.compiled.tiles import extent
 from sklogreg._types import Floats, Integers
 
@@ -42,7 +42,8 @@ def absorb_rows(
             for k in range(used):
                 poke(Z, k, peek(Z, k) + x * peek(W, j * width + k))
                 poke(spread, k, peek(spread, k) + x * _reach(x, scale, peek(curvature, j * width + k) + ridge))
-        residuals(Z, 1, n_classes, y, weight[:0], i, E, terms)
+        exponentiate(Z, 1, n_classes, E)
+        residuals(Z, 1, y, weight[:0], i, E, terms)
         for k in range(used):
             # The step itself shrinks the residual r, whose curvature is |r|·(1 − |r|).
             size = abs(peek(Z, k))

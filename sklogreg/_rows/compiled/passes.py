@@ -1,133 +1,78 @@
-"""Passes over a span of rows. Each works tile by tile, so that X comes from memory only once."""
+"""The pass over a span of rows. It works tile by tile, so that X comes from memory only once.
 
-import math
+Every task is some of the same three stages: the scores X·W, a function of each row's scores, and the sums Xᵀ·Z. One
+kernel serves them all, so that the products are compiled only once.
+"""
+
 from typing import Any
 
-from sklogreg._rows.compiled.jit import kernel, subroutine
+from sklogreg._rows.compiled.jit import kernel
 from sklogreg._rows.compiled.lanes import lesser, load, load_up_to, peek, poke, store, total, zeros
-from sklogreg._rows.compiled.loss import losses, probabilities, residuals
-from sklogreg._rows.compiled.tiles import Span, gather, scores
-from sklogreg._types import Array, Floats, Integers
+from sklogreg._rows.compiled.loss import curvature_product, exponentiate, losses, probabilities, residuals
+from sklogreg._rows.compiled.tiles import add_product, add_rows, copy_tile
+from sklogreg._types import Floats, Integers, Span
 
-#: What `predict` writes.
-SCORES, SQUARED_SCORES, PROBABILITIES, LOG_PROBABILITIES = range(4)
+#: The tasks. `MOMENTS` reads each row's factors from ``values``, or takes the weights if that is empty, and
+#: `HESSIAN_PRODUCT` reads its probabilities. The four after `LOSS` write their results there.
+MOMENTS, HESSIAN_PRODUCT, LOSS, PROBABILITIES, LOG_PROBABILITIES, SCORES, SQUARED_SCORES = range(7)
 
 
-@subroutine
-def loss_and_gradient(
-    X: Any, W: Floats, shift: Floats, rows: Span, n_classes: int, y: Integers, weight: Floats,
-    Z: Floats, E: Floats, terms: Floats, G: Floats,
+@kernel("W", "values", "sums", "squares", "Z", "E", "terms", "T")
+def sweep(
+    X: Any, W: Floats, shift: Floats, rows: Span, y: Integers, weight: Floats, task: int, width: int, values: Floats,
+    sums: Floats, squares: Floats, Z: Floats, E: Floats, terms: Floats, T: Floats,
 ) -> float:  # fmt: skip
-    """Return the weighted sum of the losses, and add its gradient to G unless G is empty."""
-    loss = 0.0
-    for first in range(rows[0], rows[1], len(Z)):
-        count = lesser(len(Z), rows[1] - first)
-        scores(X, shift, False, (first, first + count), W, Z)
-        residuals(Z, count, n_classes, y, weight, first, E, terms)
-        loss += losses(terms, count, weight.size > 0)
-        if G.size:
-            gather(X, shift, False, (first, first + count), Z, G)
-    return loss
+    """Do a task, and add Xᵀ·Z to ``sums`` and (X²)ᵀ·Z to ``squares`` unless those are empty.
 
-
-@kernel("Z", "E", "terms", "G")
-def evaluate(
-    X: Any, W: Floats, shift: Floats, rows: Span, n_classes: int, y: Integers, weight: Floats,
-    Z: Floats, E: Floats, terms: Floats, G: Floats,
-) -> float:  # fmt: skip
-    """`loss_and_gradient`, for callers outside the kernels."""
-    return loss_and_gradient(X, W, shift, rows, n_classes, y, weight, Z, E, terms, G)
-
-
-@kernel("Z", "E", "out")
-def predict(
-    X: Any, W: Floats, shift: Floats, rows: Span, n_classes: int, what: int, Z: Floats, E: Floats, out: Floats
-) -> bool:
-    """Fill ``out`` for the rows. Return whether every score was finite, as none is after a NaN or inf in X."""
-    width = 1 if W.ndim == 1 else W.shape[1]
-    poison = zeros(4)
-    for first in range(rows[0], rows[1], len(Z)):
-        count = lesser(len(Z), rows[1] - first)
-        scores(X, shift, what == SQUARED_SCORES, (first, first + count), W, Z)
-        for p in range(0, count * width, 4):
-            poison = poison + load_up_to(Z, p, count * width - p) * 0.0
-        if what >= PROBABILITIES:
-            probabilities(Z, count, n_classes, what == LOG_PROBABILITIES, E, out, first - rows[0])
-        else:
-            for t in range(count):
-                for k in range(1 if W.ndim == 1 else n_classes):
-                    poke(out, (first - rows[0] + t) * (1 if W.ndim == 1 else n_classes) + k, peek(Z, t * width + k))
-    return not math.isnan(total(poison))
-
-
-@kernel("Z", "sums", "squares", "inverse", "leverage")
-def survey(
-    X: Any, weight: Floats, shift: Floats, rows: Span, Z: Floats, sums: Floats, squares: Floats,
-    inverse: Floats, leverage: Array,
-) -> None:  # fmt: skip
-    """Add up each column's weighted values and squares, and say how unusual each row is.
-
-    A row's leverage is 1 + Σ x²/(the column's mean square so far). It is large for an outlier and for a
-    rare dummy, which a sample of rows must not miss. It is left out if ``leverage`` is empty.
+    ``y``, ``weight`` and ``values`` start at the first of the rows. The result of `LOSS` is the weighted sum of the
+    losses. That of the tasks after it is zero if every score was finite, as none is after a NaN or inf in X.
     """
-    d, n_tiles = len(sums) - 4, (rows[1] - rows[0] + len(Z) - 1) // len(Z)
-    # Too little is known at first, so the leverage of the first tiles is left for a second visit at the end.
-    early = n_tiles // 8 if leverage.size else 0
-    for visit in range(n_tiles + early):
-        first = rows[0] + visit % n_tiles * len(Z)
-        count = lesser(len(Z), rows[1] - first)
-        if visit < n_tiles:
+    result, lanes = 0.0, 1 if W.ndim == 1 else W.shape[1]
+    for start in range(0, rows[1] - rows[0], len(Z)):
+        count = lesser(len(Z), rows[1] - rows[0] - start)
+        tile = rows[0] + start, rows[0] + start + count
+        copy_tile(X, Z, shift, task == SQUARED_SCORES, tile, T)
+
+        if task == MOMENTS:
             for t in range(count):
-                Z[t] = peek(weight, first + t) if weight.size else 1.0
-            gather(X, shift, False, (first, first + count), Z, sums)
-            gather(X, shift, True, (first, first + count), Z, squares)
-        if leverage.size and visit >= early:
-            for j in range(d):
-                inverse[j] = peek(squares, d) / squares[j] if squares[j] > 1e-290 else 0.0
-            inverse[d] = 1.0
-            scores(X, shift, True, (first, first + count), inverse, Z)
+                fallback = peek(weight, start + t) if weight.size else 1.0
+                for k in range(lanes):
+                    given = values.size > 0 and k < width
+                    poke(Z, t * lanes + k, peek(values, (start + t) * width + k) if given else fallback)
+        else:
+            if W.ndim == 1:
+                for t in range(0, count, 4):
+                    store(Z, t, zeros(4) + peek(W, len(W) - 1))
+            else:
+                for t in range(count):
+                    for k in range(0, lanes, 4):
+                        store(Z, (t, k), load(W, (len(W) - 1, k), zeros(4)))
+            add_product(X, W, Z, shift, task == SQUARED_SCORES, False, tile, T)
+
+        if task > LOSS:
+            poison = zeros(4)
+            for p in range(0, count * lanes, 4):
+                poison = poison + load_up_to(Z, p, count * lanes - p) * 0.0
+            result += total(poison)
+        if task == HESSIAN_PRODUCT:
+            curvature_product(Z, count, values, weight, start)
+        elif task >= SCORES:
             for t in range(count):
-                poke(leverage, first - rows[0] + t, Z[t])
-
-
-@kernel("Z", "sums", "squares")
-def moments(X: Any, sums: Floats, shift: Floats, rows: Span, variance: Floats, Z: Floats, squares: Floats) -> None:
-    """Add up each column's values and squares, weighted for each class by the rows' ``variance``."""
-    for first in range(rows[0], rows[1], len(Z)):
-        count = lesser(len(Z), rows[1] - first)
-        for t in range(count):
-            if Z.ndim == 1:
-                Z[t] = peek(variance, (first - rows[0] + t, 1))
+                for k in range(1 if W.ndim == 1 else width):
+                    poke(values, (start + t) * (1 if W.ndim == 1 else width) + k, peek(Z, t * lanes + k))
+        elif task >= LOSS:
+            exponentiate(Z, count, width, E)
+            if task == LOSS:
+                residuals(Z, count, y, weight, start, E, terms)
+                result += losses(terms, count, weight.size > 0)
             else:
-                for k in range(0, Z.shape[1], 4):
-                    store(Z, (t, k), load_up_to(variance, (first - rows[0] + t, k), variance.shape[1] - k))
-        gather(X, shift, False, (first, first + count), Z, sums)
-        gather(X, shift, True, (first, first + count), Z, squares)
+                probabilities(Z, count, task == LOG_PROBABILITIES, E, values, start)
 
-
-@kernel("Z", "G")
-def hessian_product(
-    X: Any, V: Floats, shift: Floats, rows: Span, P: Floats, weight: Floats, Z: Floats, G: Floats
-) -> None:
-    """Add to G the loss's Hessian times V, at the point where the rows have probabilities P."""
-    for first in range(rows[0], rows[1], len(Z)):
-        count = lesser(len(Z), rows[1] - first)
-        scores(X, shift, False, (first, first + count), V, Z)
-        for t in range(count):
-            i = first - rows[0] + t
-            scale = peek(weight, first + t) if weight.size else 1.0
-            if Z.ndim == 1:
-                Z[t] *= scale * peek(P, 2 * i) * peek(P, 2 * i + 1)
-            else:
-                # (diag p − ppᵀ)·z = p∘(z − p·z). The mean is removed twice, since the first time leaves
-                # only rounding error in the place of a class that is all but certain.
-                for _ in range(2):
-                    lanes = zeros(4)
-                    for k in range(0, Z.shape[1], 4):
-                        lanes = lanes + load(Z, (t, k), lanes) * load_up_to(P, (i, k), P.shape[1] - k)
-                    for k in range(0, Z.shape[1], 4):
-                        store(Z, (t, k), load(Z, (t, k), lanes) - total(lanes))
-                for k in range(0, Z.shape[1], 4):
-                    p = load_up_to(P, (i, k), P.shape[1] - k)
-                    store(Z, (t, k), load(Z, (t, k), p) * p * scale)
-        gather(X, shift, False, (first, first + count), Z, G)
+        if sums.size:
+            add_product(X, Z, sums, shift, False, True, tile, T)
+            add_rows(Z, count, sums)
+        if squares.size:
+            copy_tile(X, Z, shift, True, tile, T)
+            add_product(X, Z, squares, shift, True, True, tile, T)
+            add_rows(Z, count, squares)
+    return result

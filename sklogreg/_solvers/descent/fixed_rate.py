@@ -3,22 +3,29 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from enum import StrEnum, auto
 from typing import NamedTuple
 
 import numpy as np
 
-from sklogreg._objective.objective import Objective
-from sklogreg._rows.batches import Batches
-from sklogreg._rows.compiled import descent as kernels
-from sklogreg._rows.compiled.block import pad, unpad
-from sklogreg._solvers.protocol import Iterate, Method
+from sklogreg._objective.objective import Objective, Point
+from sklogreg._rows.batches import Batches, UpdateRule
+from sklogreg._solvers.protocol import ENOUGH_ITERATIONS, Iterate, Method
 from sklogreg._types import Floats, Integers
 
-#: Below this many nanoseconds a pass, calling it from Python would cost more than the pass. Iterations then run
-#: in one kernel call, a little ahead of the driver, which discards those past its stop.
-_SMALL_PASS = 2e4
+#: Below this many nanoseconds a pass, calling it from Python would cost more than the pass. Many iterations are then
+#: made at once, a little ahead of the driver, which discards those past its stop.
+_TINY_PASS = 2e4
 #: Nanoseconds of iterations in each such call: long enough to hide it, and little to discard.
 _RUN_AHEAD = 1e6
+
+
+class Schedule(StrEnum):
+    """The values of ``schedule``."""
+
+    CONSTANT = auto()
+    INVSCALING = auto()
+    ADAPTIVE = auto()
 
 
 class Settings(NamedTuple):
@@ -36,7 +43,7 @@ class Pace:
     """The learning rate and its schedule's memory."""
 
     alpha: float
-    schedule: str
+    schedule: Schedule
     patience: int
     updates: int = 0
     cuts: int = 0
@@ -46,16 +53,16 @@ class Pace:
     @property
     def base(self) -> float:
         """The rate before any inverse scaling."""
-        return self.alpha * (1 / 5) ** self.cuts if self.schedule == "adaptive" else self.alpha
+        return self.alpha * (1 / 5) ** self.cuts if self.schedule is Schedule.ADAPTIVE else self.alpha
 
     @property
     def rate(self) -> float:
         """The rate of the next update."""
-        return self.base / math.sqrt(self.updates + 1) if self.schedule == "invscaling" else self.base
+        return self.base / math.sqrt(self.updates + 1) if self.schedule is Schedule.INVSCALING else self.base
 
     def end_epoch(self, loss: float) -> None:
         """Count an epoch towards the next cut of the rate. Only the adaptive schedule keeps that count."""
-        if self.schedule != "adaptive":
+        if self.schedule is not Schedule.ADAPTIVE:
             return
         self.lowest, self.stale = (loss, 0) if loss < self.lowest else (self.lowest, self.stale + 1)
         if self.stale >= self.patience:
@@ -63,14 +70,23 @@ class Pace:
 
     def steady_epochs(self) -> float:
         """For how many epochs the rate cannot depend on J."""
-        return self.patience - self.stale if self.schedule == "adaptive" else math.inf
+        return self.patience - self.stale if self.schedule is Schedule.ADAPTIVE else math.inf
 
 
 def descent(objective: Objective, theta: Floats, pace: Pace, settings: Settings, max_iter: int) -> Method:
     """Batch, mini-batch or stochastic descent. ``objective`` must be uncentred."""
-    if settings.batch_size is None and (objective.rows.cost > _SMALL_PASS or not objective.rows.in_memory):
+    # Only a long run on few rows repays compiling the updates of batch descent.
+    long_and_tiny = max_iter > ENOUGH_ITERATIONS and _runs_ahead(objective)
+    if settings.batch_size is None and not long_and_tiny:
         return _batch_descent(objective, theta, pace, settings.norms)
     return _descent_by_rows(objective, theta, pace, settings, max_iter)
+
+
+def batch_update(objective: Objective, point: Point, pace: Pace) -> Floats:
+    """θ − α·∇J, followed by the proximal step of any L1 penalty."""
+    alpha = pace.rate
+    pace.updates += 1
+    return objective.penalty.prox(point.theta - alpha * point.gradient, alpha)
 
 
 def _batch_descent(objective: Objective, theta: Floats, pace: Pace, norms: bool) -> Method:
@@ -79,47 +95,39 @@ def _batch_descent(objective: Objective, theta: Floats, pace: Pace, norms: bool)
         pace.end_epoch(point.loss)
         yield Iterate(point.theta, point.loss, norm)
         norm = objective.gradient_norm(point) if norms else math.inf
-        alpha = pace.rate
-        theta = point.theta - alpha * point.gradient
-        if objective.l1:
-            theta[:-1] -= np.clip(theta[:-1], -alpha * objective.l1, alpha * objective.l1)
-        pace.updates += 1
-        point = objective.evaluate(theta)
+        point = objective.evaluate(batch_update(objective, point, pace))
 
 
-def update(objective: Objective, batches: Batches, W: Floats, order: Integers, pace: Pace, record: int) -> Floats:
-    """Update W in place for each batch of ``order``. Return the recorded gradient."""
-    gradient = np.empty(0)
-    for piece in batches.pieces(order):
-        cuts = np.array([0, len(piece)])
-        gradient = _call(objective, batches, W, piece, cuts, pace, record, evaluate=False)[2][0]
-        pace.updates += -(-len(piece) // batches.size)
-    return gradient
+# Mini-batches make the same update on each batch of rows in turn, in `Batches.descend`.
 
 
-def _call(
-    objective: Objective, batches: Batches, W: Floats, order: Integers, cuts: Integers, pace: Pace, record: int,
-    *, evaluate: bool,
-) -> tuple[Floats, Floats, Floats]:  # fmt: skip
-    count, rows = len(cuts) - 1, batches.rows
-    path, losses = np.empty((count * evaluate, *W.shape)), np.empty(count * evaluate)
-    gradients = np.zeros((count, len(W) + 3, *W.shape[1:]) if record else (1, 0, *W.shape[1:]))
+def _runs_ahead(objective: Objective) -> bool:
+    return objective.rows.small and objective.rows.cost <= _TINY_PASS
+
+
+def _rule(objective: Objective, pace: Pace) -> UpdateRule:
     # A column of zeros stays at zero by itself.
     held = objective.held[objective.survey.mean_square[objective.held] > 0]
-    kernels.descend(
-        batches.data, W, objective.survey.shift, rows.n_classes, rows.y, rows.weight, batches.mean_weight,
-        order, cuts, batches.size, pace.base, pace.updates if pace.schedule == "invscaling" else -1,
-        objective.l2, objective.l1, held, np.zeros(rows.n_features), *batches.scratch,
-        path, losses, record, gradients,
-    )  # fmt: skip
-    return path, losses, gradients
+    done = pace.updates if pace.schedule is Schedule.INVSCALING else -1
+    return UpdateRule(pace.base, done, objective.penalty.l2, objective.penalty.l1, held)
 
 
-def _norms(objective: Objective, thetas: Floats, gradients: Floats) -> Floats:
+def update(
+    objective: Objective, batches: Batches, theta: Floats, order: Integers, pace: Pace, *, with_gradient: bool = False
+) -> tuple[Floats, Floats | None]:
+    """θ after an update for each batch of ``order``. For a single batch, also its loss's gradient as a stack of one."""
+    gradients = None
+    for piece in batches.pieces(order):
+        cuts, rule = np.array([0, len(piece)]), _rule(objective, pace)
+        (theta,), gradients = batches.descend(theta, piece, cuts, rule, with_gradients=with_gradient)
+        pace.updates += -(-len(piece) // batches.size)
+    return theta, gradients
+
+
+def _norms(objective: Objective, thetas: Floats, gradients: Floats) -> list[float]:
     """The norm of J's smallest subgradient at each θ, given the loss's gradient there."""
-    gradients = unpad(gradients[:, :-3], objective.rows.n_classes) * objective.free[:, None]
-    gradients[:, :-1] += objective.l2 * thetas[:, :-1]
-    return np.asarray(np.linalg.norm(objective.subgradient(thetas, gradients), axis=(1, 2)))
+    gradients = gradients * objective.free[:, None] + objective.penalty.gradient(thetas)
+    return list(np.linalg.norm(objective.penalty.subgradient(thetas, gradients), axis=(1, 2)))
 
 
 def _descent_by_rows(objective: Objective, theta: Floats, pace: Pace, settings: Settings, max_iter: int) -> Method:
@@ -127,55 +135,44 @@ def _descent_by_rows(objective: Objective, theta: Floats, pace: Pace, settings: 
     n_rows = len(batches.present)
     whole = batches.size == n_rows
     starts = np.arange(0, n_rows, batches.size if settings.count_updates else n_rows)
-    record = kernels.NO_GRADIENT
-    if settings.norms:
-        record = kernels.BATCH_GRADIENT if settings.count_updates or whole else kernels.FULL_GRADIENT
-    W = pad(theta).copy()
+    # ``stop="grad"`` tests the gradient that an update used, or after an epoch of several, the gradient on all rows.
+    by_batch = settings.norms and (settings.count_updates or whole)
+    on_all_rows = settings.norms and not by_batch
 
-    def as_theta(path: Floats) -> Floats:
-        return unpad(path, objective.rows.n_classes)
+    def run_one(theta: Floats, order: Integers, cuts: Integers) -> Iterator[Iterate]:
+        new, used = update(objective, batches, theta, order[cuts[0] : cuts[1]], pace, with_gradient=by_batch)
+        if on_all_rows:
+            point = objective.evaluate(new)
+            yield Iterate(new, point.loss, objective.gradient_norm(point))
+        else:
+            yield Iterate(
+                new, objective.value(new), math.inf if used is None else _norms(objective, theta[None], used)[0]
+            )
 
-    def run_ahead(order: Integers, cuts: Integers) -> Iterator[tuple[Floats, float, float]]:
-        before, first = W.copy(), pace.updates
-        path, sums, gradients = _call(objective, batches, W, order, cuts, pace, record, evaluate=True)
-        thetas, norms = as_theta(path), np.full(len(path), math.inf)
-        if record == kernels.BATCH_GRADIENT:
-            norms = _norms(objective, as_theta(np.concatenate([before[None], path[:-1]])), gradients)
-        elif record:
-            norms = _norms(objective, thetas, gradients / objective.total_weight)
-        losses = sums / objective.total_weight + objective.penalties(thetas)
-        counts = first + np.cumsum(-(-np.diff(cuts) // batches.size))
-        for pace.updates, *state in zip(counts.tolist(), thetas, losses.tolist(), norms.tolist(), strict=True):
-            yield state  # type: ignore[misc]
+    def run_ahead(theta: Floats, order: Integers, cuts: Integers) -> Iterator[Iterate]:
+        thetas, used = batches.descend(theta, order, cuts, _rule(objective, pace), with_gradients=by_batch)
+        losses, gradients = objective.evaluate_path(thetas, with_gradients=on_all_rows)
+        norms = [math.inf] * len(thetas) if gradients is None else _norms(objective, thetas, gradients)
+        if used is not None:
+            norms = _norms(objective, np.concatenate([theta[None], thetas[:-1]]), used)
+        counts = pace.updates + np.cumsum(-(-np.diff(cuts) // batches.size))
+        for pace.updates, iterate in zip(counts.tolist(), map(Iterate, thetas, losses.tolist(), norms), strict=True):
+            yield iterate
 
-    def run_one(order: Integers) -> tuple[Floats, float, float]:
-        by_batch = record == kernels.BATCH_GRADIENT
-        before = as_theta(W[None].copy()) if by_batch else None
-        gradient = update(objective, batches, W, order, pace, record if by_batch else kernels.NO_GRADIENT)
-        point = objective.evaluate(as_theta(W[None])[0].copy())
-        if before is not None:
-            return point.theta, point.loss, float(_norms(objective, before, gradient[None])[0])
-        return point.theta, point.loss, objective.gradient_norm(point) if record else math.inf
-
-    loss = objective.value(theta) if theta.any() else math.log(objective.rows.n_classes)
-    pace.end_epoch(loss)
-    yield Iterate(theta, loss, math.inf)
-    # An iteration is its updates, which take about two passes, then J, then a copy of W.
-    cost = 3 * objective.rows.cost + 10 * W.size
-    ahead = max(1, min(int(_RUN_AHEAD / cost), max_iter))
-    done = 0
+    iterate = Iterate(theta, objective.value(theta) if theta.any() else math.log(objective.rows.n_classes), math.inf)
+    pace.end_epoch(iterate.loss)
+    yield iterate
+    run, at_once, done = run_one, 1, 0
+    if _runs_ahead(objective):
+        # An iteration is its updates, which take about two passes, then J, then a copy of θ.
+        run, at_once = run_ahead, max(1, min(int(_RUN_AHEAD / (3 * objective.rows.cost + 10 * theta.size)), max_iter))
     while True:
-        small = objective.rows.cost <= _SMALL_PASS
-        n_epochs = int(max(1, min(ahead // len(starts), pace.steady_epochs()))) if small else 1
+        n_epochs = int(max(1, min(at_once // len(starts), pace.steady_epochs())))
         order = batches.order(n_epochs, None if whole else settings.rng)
         cuts = np.append(np.add.outer(np.arange(n_epochs) * n_rows, starts), len(order))
-        for first in range(0, len(cuts) - 1, ahead if small else 1):
-            if small:
-                states = run_ahead(order, cuts[first : first + ahead + 1])
-            else:
-                states = iter([run_one(order[cuts[first] : cuts[first + 1]])])
-            for theta, loss, norm in states:
-                done += 1
+        for first in range(0, len(cuts) - 1, at_once):
+            for iterate in run(theta, order, cuts[first : first + at_once + 1]):
+                theta, done = iterate.theta, done + 1
                 if done % len(starts) == 0:
-                    pace.end_epoch(loss)
-                yield Iterate(theta, loss, norm)
+                    pace.end_epoch(iterate.loss)
+                yield iterate

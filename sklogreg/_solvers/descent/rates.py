@@ -10,7 +10,7 @@ import numpy as np
 
 from sklogreg._objective.objective import Objective
 from sklogreg._rows.source import MemoryRows
-from sklogreg._solvers.descent.fixed_rate import Pace
+from sklogreg._solvers.descent.fixed_rate import Pace, Schedule
 from sklogreg._types import Floats
 
 
@@ -21,7 +21,7 @@ def _trace(raw: Objective) -> float:
 
 def stable_rate(raw: Objective) -> float:
     """A rate at which batch descent cannot overshoot: no eigenvalue of the Hessian exceeds its trace."""
-    return 1 / (_trace(raw) + raw.l2)
+    return 1 / (_trace(raw) + raw.penalty.l2)
 
 
 def noise(raw: Objective, batch_size: int | None) -> float:
@@ -40,13 +40,13 @@ def noise(raw: Objective, batch_size: int | None) -> float:
 
 
 def best_rate(
-    raw: Objective, distance: Floats, n_updates: int, batch_size: int | None, schedule: str, largest: float
+    raw: Objective, distance: Floats, n_updates: int, batch_size: int | None, schedule: Schedule, largest: float
 ) -> tuple[float, float]:
     """The rate up to ``largest`` that does best in so many updates, and a bound on J − J(u) at their end.
 
     ``distance`` is u minus the θ where the descent starts. The rate has one significant digit.
     """
-    falling = schedule == "invscaling"
+    falling = schedule is Schedule.INVSCALING
     # The bound is travel/α + hover·α.
     travel = float(np.vdot(distance, distance)) / 2 / (2 * math.sqrt(n_updates) - 1 if falling else n_updates)
     hover = noise(raw, batch_size) / (math.sqrt(n_updates) if falling else 1)
@@ -55,17 +55,17 @@ def best_rate(
     return alpha, travel / alpha + hover * alpha
 
 
-def updates_needed(pace: Pace, distance: Floats, excess: float, target: float) -> float:
-    """How many updates in all bring J − J(u) from ``excess`` down to ``target``. ``distance`` is u minus θ now."""
-    # Along the way to u, J's curvature is h = 2·excess/‖distance‖², so the excess decays as exp(−2hτ). Flatter
+def updates_needed(pace: Pace, distance: Floats, gap: float, target: float) -> float:
+    """How many updates in all bring J − J(u) from ``gap`` down to ``target``. ``distance`` is u minus θ now."""
+    # Along the way to u, J's curvature is h = 2·gap/‖distance‖², so the gap decays as exp(−2hτ). Flatter
     # directions come to dominate, and so twice the τ that this gives is taken.
-    tau = max(math.log(excess / target), 1.0) * float(np.vdot(distance, distance)) / (2 * excess)
-    if pace.schedule == "invscaling":
+    tau = max(math.log(gap / target), 1.0) * float(np.vdot(distance, distance)) / (2 * gap)
+    if pace.schedule is Schedule.INVSCALING:
         root = math.sqrt(pace.updates) + tau / (2 * pace.base)
         return root * root
     return pace.updates + tau / pace.base
 
 
-def least_fall(tau: float, distance: Floats, excess: float) -> float:
-    """The least that stable descent with no noise gains over τ, since its gradient is at least excess/distance."""
-    return min(tau * excess * excess / float(np.vdot(distance, distance)), excess)
+def least_fall(tau: float, distance: Floats, gap: float) -> float:
+    """The least that stable descent with no noise gains over τ, since its gradient is at least gap/distance."""
+    return min(tau * gap * gap / float(np.vdot(distance, distance)), gap)

@@ -13,13 +13,12 @@ import numpy as np
 
 from sklogreg._objective import costs
 from sklogreg._objective.objective import Objective, Point
-from sklogreg._rows.batches import Batches
-from sklogreg._rows.compiled import descent as kernels
-from sklogreg._rows.compiled import passes
-from sklogreg._rows.compiled.block import Block, pad, unpad
+from sklogreg._rows.batches import Anchor, Batches
+from sklogreg._rows.block import Block
 from sklogreg._solvers.descent.fixed_rate import Settings
-from sklogreg._solvers.newton.factor import Factor, TooDependent, balance, invert
-from sklogreg._solvers.protocol import Iterate, Method, Verdict, report
+from sklogreg._solvers.newton.diagonal import balance, invert
+from sklogreg._solvers.newton.factor import Factor, TooDependent
+from sklogreg._solvers.protocol import Iterate, Method, Reason, Verdict, report
 from sklogreg._types import Floats, Integers
 
 #: Every step multiplies by M⁻¹, so a full one is used only up to this size, or for batches that cost as much.
@@ -38,49 +37,29 @@ _POWER_STEPS = 5
 #: A failed epoch divides the step by this, and a good one wins back that much, so most epochs are good.
 _CUT, _RECOVERY = 3, 1.5
 
-#: Takes steps on W for the rows given, with their factors, at a multiple of the natural step.
-Stepper = Callable[[Floats, Integers, Floats, float], None]
+#: From θ, the rows to visit, their factors and a multiple of the natural step size, gives the new θ.
+Stepper = Callable[[Floats, Integers, Floats, float], Floats]
 
 
-def _drift(objective: Objective, anchor: Point) -> Floats:
-    """The gradient of the loss alone."""
-    drift = anchor.gradient.copy()
-    drift[:-1] -= objective.l2 * anchor.theta[:-1]
-    return pad(drift)
-
-
-def _run(
-    kernel: Callable[..., None], objective: Objective, batches: Batches, anchor: Point, W: Floats, order: Integers,
-    factor: Floats, *more: object,
-) -> None:  # fmt: skip
-    """Call either kernel with the arguments that they share, and then ``more``."""
-    rows, shift = batches.rows, objective.survey.shift
-    kernel(
-        batches.data, W, shift, rows.n_classes, rows.y, factor, order, batches.size,
-        pad(anchor.theta), _drift(objective, anchor), objective.l2, *batches.scratch, *more,
-    )  # fmt: skip
+def _anchor(objective: Objective, point: Point) -> Anchor:
+    return Anchor(point.theta, point.gradient - objective.penalty.gradient(point.theta))
 
 
 def _preconditioned(objective: Objective, batches: Batches, anchor: Point, n_steps: int) -> tuple[Stepper, Floats]:
     """Steps with the whole inverse Hessian, and the inverse of its diagonal."""
-    plan = costs.plan(objective, costs.SAMPLE, len(objective.columns))
+    plan = costs.plan(objective, costs.Level.SAMPLE, len(objective.columns))
     model = Factor(plan.source, anchor, plan.n_terms)
     size, width = anchor.theta.size, objective.shape[1]
-    places = np.flatnonzero(pad(np.ones(objective.shape)))
-    length = pad(anchor.theta).size
-    inverse = np.zeros((length, length))
-    inverse[np.ix_(places, places)] = model.inverse()
+    inverse, base = model.inverse(), _anchor(objective, anchor)
     # The batch's Hessian is M times 1 + noise, and the noise grows with the unknowns for each row.
     natural = min(1 / (1 + 2 * size / batches.size), _MOST_PROGRESS / n_steps)
     diagonal = np.zeros(objective.shape)
     diagonal[objective.unknowns] = model.hessian.diagonal().reshape(-1, width)
-    diagonal[:-1] += objective.l2
+    diagonal += objective.penalty.curvature(len(diagonal))
 
-    def step(W: Floats, order: Integers, factor: Floats, boldness: float) -> None:
-        scaled = inverse * (natural * boldness)
-        for piece in batches.pieces(order, length**2):
-            space = np.zeros(length + 4), np.empty_like(W), np.zeros(length + 4), np.empty(length + 4)
-            _run(kernels.descend_preconditioned, objective, batches, anchor, W, piece, factor, scaled, *space)
+    def step(theta: Floats, order: Integers, factor: Floats, multiple: float) -> Floats:
+        scaled = inverse * (natural * multiple)
+        return batches.descend_preconditioned(theta, order, factor, base, objective.penalty.l2, scaled)
 
     return step, invert(diagonal) * objective.free[:, None]
 
@@ -88,7 +67,7 @@ def _preconditioned(objective: Objective, batches: Batches, anchor: Point, n_ste
 def _scaled(objective: Objective, batches: Batches, anchor: Point) -> tuple[Stepper, Floats]:
     """Steps with the inverse of the Hessian's diagonal, and that inverse."""
     _, diagonal, product = objective.linearise(anchor.theta)
-    penalised = diagonal + objective.l2 * (np.arange(len(diagonal)) < len(diagonal) - 1)[:, None]
+    penalised = diagonal + objective.penalty.curvature(len(diagonal))
     # Saturated rows can come back within an epoch, so no column is taken to be much flatter than is usual.
     usual = objective.survey.mean_square[:, None] * diagonal[-1]
     inverse = invert(np.maximum(penalised, 0.1 * usual)) * objective.free[:, None]
@@ -99,19 +78,15 @@ def _scaled(objective: Objective, batches: Batches, anchor: Point) -> tuple[Step
         largest = float(np.linalg.norm(v))
     natural = 1 / (max(largest, 1.0) + float(np.vdot(diagonal, inverse)) / batches.size)
 
-    def step(W: Floats, order: Integers, factor: Floats, boldness: float) -> None:
-        rate = pad(inverse * (natural * boldness))
-        for piece in batches.pieces(order):
-            seen = np.zeros(len(W), np.intp)
-            _run(kernels.descend_scaled, objective, batches, anchor, W, piece, factor, rate, objective.l1, seen)
+    def step(theta: Floats, order: Integers, factor: Floats, multiple: float) -> Floats:
+        penalty, rate = objective.penalty, inverse * (natural * multiple)
+        return batches.descend_scaled(theta, order, factor, _anchor(objective, anchor), penalty.l2, penalty.l1, rate)
 
     return step, inverse
 
 
-def _sizes(block: Block, scale: Floats, shift: Floats) -> list[Floats]:
-    out = np.empty((block.n_rows, 1))
-    Block(block.X, block.y, block.weight, 2, block.rows).fill(scale, shift, passes.SQUARED_SCORES, out)
-    return [out[:, 0]]
+def _sizes(block: Block, scale: Floats) -> list[Floats]:
+    return [block.scores(scale, squared=True)[:, 0]]
 
 
 def _draw_epoch(objective: Objective, batches: Batches, inverse: Floats, settings: Settings) -> tuple[Integers, Floats]:
@@ -120,7 +95,7 @@ def _draw_epoch(objective: Objective, batches: Batches, inverse: Floats, setting
     Rows come up in proportion to weight × size, so that an outlier is many small steps and not one wild one.
     """
     rows, count = batches.rows, len(batches.present)
-    sizes = np.concatenate(rows.sum(_sizes, inverse.mean(axis=1), objective.survey.shift)) + 1e-300
+    sizes = np.concatenate(rows.sum(_sizes, inverse.mean(axis=1, keepdims=True))) + 1e-300
     ends = np.cumsum(np.where(rows.weight > 0, sizes, 0.0) * rows.weight if rows.weight.size else sizes)
     mass = ends[-1]
     ends *= count / mass
@@ -137,7 +112,7 @@ def _affords_inverse(objective: Objective, batch_size: int) -> bool:
     batch_cost = objective.rows.cost / objective.rows.n_rows * batch_size
     largest = min(max(_LARGEST_INVERSE, math.sqrt(100 * batch_cost)), costs.LARGEST_FACTOR)
     # The L1 step has a closed form only under a diagonal.
-    return not objective.l1 and math.prod(objective.shape) <= largest
+    return not objective.penalty.l1 and math.prod(objective.shape) <= largest
 
 
 def epoch_cost(objective: Objective, batch_size: int) -> float:
@@ -159,22 +134,21 @@ def _prepare(objective: Objective, batches: Batches, anchor: Point, n_steps: int
 
 def svrg(objective: Objective, theta: Floats, settings: Settings) -> Method:
     """Yield after each epoch, or each update. An epoch that raises J is undone, and run again with less of a step."""
-    batches = Batches(objective.rows, settings.batch_size, scratch_rows=2)
+    batches = Batches(objective.rows, settings.batch_size)
 
     def attempt(step: Stepper, order: Integers, factor: Floats) -> Generator[Iterate, None, Point]:
         """Step from the anchor through these rows, or until J has doubled. Return the point reached."""
-        W, stride = pad(anchor.theta).copy(), batches.size if settings.count_updates else len(order)
+        theta, stride = anchor.theta, batches.size if settings.count_updates else len(order)
         for first in range(0, len(order), stride):
-            step(W, order[first : first + stride], factor, boldness)
-            theta = unpad(W, objective.rows.n_classes).copy()
-            point = objective.evaluate(theta if objective.l1 else balance(theta))
+            theta = step(theta, order[first : first + stride], factor, multiple)
+            point = objective.evaluate(theta if objective.penalty.l1 else balance(theta))
             if not point.loss < 2 * anchor.loss:
                 break
             if settings.count_updates:
                 yield report(objective, point, settings.norms)
         return point
 
-    anchor, boldness, n_batches = objective.evaluate(theta), 1.0, -(-len(batches.present) // batches.size)
+    anchor, multiple, n_batches = objective.evaluate(theta), 1.0, -(-len(batches.present) // batches.size)
     yield report(objective, anchor, settings.norms)
     # The first anchor is soon left far behind, so on tall data the first epoch takes new ones along the way.
     early = [n_batches // part for part in (32, 8) if n_batches // part * batches.size > _STAGE_ROWS * theta.size]
@@ -187,10 +161,10 @@ def svrg(objective: Objective, theta: Floats, settings: Settings) -> Method:
                 point = yield from attempt(step, order[start * batches.size : stop * batches.size], factor)
                 if point.loss < anchor.loss:
                     break
-                boldness /= _CUT
+                multiple /= _CUT
             else:
-                return Verdict("stalled")
-            anchor, boldness = point, min(1.0, _RECOVERY * boldness)
+                return Verdict(Reason.STALLED)
+            anchor, multiple = point, min(1.0, _RECOVERY * multiple)
         early = []
         if not settings.count_updates:
             yield report(objective, anchor, settings.norms)

@@ -1,49 +1,64 @@
-"""L1 steps for two classes on sparse rows, by coordinate descent on a copy in column order. No Hessian is formed."""
+"""L1 steps for two classes on text, by coordinate descent on a copy in column order. No Hessian is formed."""
 
 import numpy as np
 
+from sklogreg._objective.hessian import variances
 from sklogreg._objective.objective import Objective, Point
-from sklogreg._rows.compiled import algebra, passes
-from sklogreg._rows.compiled.block import Block, kernel_form, pad
+from sklogreg._rows.block import Block
 from sklogreg._rows.source import MemoryRows
-from sklogreg._types import Floats, Integers
+from sklogreg._solvers.l1.working_set import working_set
+from sklogreg._solvers.newton.method import NewtonMethod, Step
+from sklogreg._solvers.newton.renewal import Curvature
+from sklogreg._solvers.protocol import Accuracy, Solver
+from sklogreg._types import Floats
 
+#: Sparse data with this many columns is taken for text, whose columns correlate little.
+_VOCABULARY = 1000
 #: The copy is made only up to this many stored values: 200 MB.
 _LARGEST_COPY = 2**24
-#: A step that needs more sweeps than this has met correlated columns, and is taken as it stands.
-_MOST_SWEEPS = 100
 #: A step usually takes as long as this many passes.
 _PASSES_PER_STEP = 4
+#: A run that has not finished in this many steps has met correlated columns after all.
+_MOST_STEPS = 15
+#: A step that gains less than this many times the gap required usually ends within it.
+_LAST_GAIN = 30
 
 
-def _variances(block: Block, W: Floats, shift: Floats) -> list[Floats]:
-    return [block.variance(block.predict(W, shift, passes.PROBABILITIES))[:, 0]]
+def suits_column_descent(objective: Objective) -> bool:
+    """Whether this is text of two classes, large enough to compile for and small enough to copy."""
+    rows = objective.rows
+    text = rows.sparse and rows.n_features >= _VOCABULARY and rows.n_classes == 2
+    return text and rows.in_memory and not rows.small and rows.n_values <= _LARGEST_COPY and objective.past is None
 
 
-class Columns:
-    """The centred columns of X, each with its stored values together."""
+def _variances(block: Block, theta: Floats) -> list[Floats]:
+    return [variances(block, block.probabilities(theta))[:, 0]]
 
-    @staticmethod
-    def suit(objective: Objective) -> bool:
-        rows = objective.rows
-        plain = rows.in_memory and objective.past is None
-        return plain and rows.sparse and rows.n_classes == 2 and rows.n_values <= _LARGEST_COPY
 
-    def __init__(self, objective: Objective) -> None:
+class ColumnDescent(NewtonMethod):
+    """Cheap steps until the gap seems small. Correlated columns can make it seem so, so the next method confirms it."""
+
+    solver = Solver.PROXIMAL_NEWTON
+
+    def __init__(self, objective: Objective, accuracy: Accuracy, curvature: Curvature) -> None:
+        super().__init__(objective, accuracy, curvature)
         assert isinstance(objective.rows, MemoryRows)
-        self.objective, X = objective, objective.rows.X.tocsc().astype(np.float64, copy=False)
-        if objective.survey.shift.size:
-            X.data -= np.repeat(objective.survey.centre[:-1], np.diff(X.indptr))
-        self._data = kernel_form(X)
+        self._copy, self._steps_left = objective.rows.by_columns(), _MOST_STEPS
 
-    def step(self, point: Point, columns: Integers, share: float, enough: float) -> Floats:
-        """Lower J's quadratic model over ``columns``, until a sweep gains ``enough``, or ``share`` of all, or less."""
-        objective, theta = self.objective, point.theta.copy()
+    def propose(self, point: Point) -> Step | None:
+        if not self._steps_left:
+            return None
+        objective, penalty, required = self.objective, self.objective.penalty, self.accuracy.required * point.loss
+        columns, complete = working_set(objective, point, penalty.subgradient(point.theta, point.gradient))
         objective.pay(_PASSES_PER_STEP * objective.rows.cost)
-        variance = np.concatenate(objective.rows.sum(_variances, pad(theta), objective.survey.shift))
-        variance /= objective.total_weight
-        algebra.descend_columns(
-            self._data, theta.ravel(), point.gradient.ravel(), columns, variance, objective.l1, objective.l2,
-            bool(objective.free[-1]), _MOST_SWEEPS, enough, share, np.zeros(len(variance)), np.empty((len(columns), 3)),
+        variance = np.concatenate(objective.rows.sum(_variances, point.theta)) / objective.total_weight
+        # The nearer the minimum, the better the quadratic model, and the more exactly it is worth solving.
+        theta = self._copy.descend(
+            point.theta, point.gradient, variance, columns, l1=penalty.l1, l2=penalty.l2,
+            intercept=bool(objective.free[-1]), enough=1e-3 * required,
+            share=min(0.01, self.curvature.last_gap / point.loss / 10),
         )  # fmt: skip
-        return theta - point.theta
+        direction, growth = theta - point.theta, (np.abs(theta[columns]) - np.abs(point.theta[columns])).sum()
+        gain = -float(np.vdot(point.gradient, direction) + penalty.l1 * growth)
+        self._steps_left = 0 if complete and gain < _LAST_GAIN * required else self._steps_left - 1
+        return Step(direction, -gain, gain)

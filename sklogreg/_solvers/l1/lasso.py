@@ -1,4 +1,4 @@
-"""Minimising a quadratic plus an L1 term: with its matrix, or with only products by it."""
+"""Minimising a quadratic plus an L1 term, given its matrix."""
 
 import math
 from collections.abc import Callable
@@ -9,46 +9,16 @@ from scipy.linalg import cho_solve
 
 from sklogreg._objective import costs
 from sklogreg._objective.hessian import merge_roots
-from sklogreg._rows.compiled import algebra
-from sklogreg._solvers.newton.factor import Diagonal, ridged_solver
-from sklogreg._solvers.newton.newton_cg import conjugate_gradients
+from sklogreg._objective.objective import Objective
+from sklogreg._solvers.newton.factor import ridged_solver
 from sklogreg._types import Floats, Integers
 
 #: A solve that is still unfinished after this many rounds is good enough for one step.
 _MOST_ROUNDS = 30
 #: Coordinate descent alone will do if it has gained this share of J, and a sweep adds less than this share to that.
 _ROUGH = 1e-3
-#: Setting crossed coefficients to zero is made up for only if it spoils this share of the step's gain.
-_SPOILT = 0.05
 #: This share of a column's size outweighs the rounding in a Hessian's root.
 _ROOT_RIDGE = 1e-11
-
-
-def recentre(theta: Floats, l1: float, l2: float) -> Floats:
-    """Shift each row of a softmax's θ to where its penalty is least, which changes no probability."""
-    width = theta.shape[1]
-    if width == 1:
-        return theta
-    # The penalty's slope in the shift is zero between two coefficients, or jumps past zero at one of them. So the
-    # best shift is the median of the coefficients and of the places where each piece's slope would vanish.
-    means = theta.mean(axis=1, keepdims=True)
-    vanishing = means + np.arange(width, -width - 1, -2) * (l1 / max(l2 * width, 1e-200))
-    if not l2 and width % 2 == 0:
-        vanishing[:, width // 2] = 0.0  # Any shift between the middle two will do, so take the least.
-    shift = np.sort(np.hstack([theta, vanishing]), axis=1)[:, width]
-    shift[-1] = means[-1, 0]
-    return theta - shift[:, None]  # type: ignore[no-any-return]
-
-
-def sparsest(theta: Floats) -> Floats:
-    """The one θ to report, of those that have the same probabilities and the same L1 norm.
-
-    With an even number of classes, a row can shift freely between its two middle coefficients. Where it came to rest
-    would depend on rounding, so the lower of the two is set to zero.
-    """
-    shift = np.sort(theta, axis=1)[:, (theta.shape[1] - 1) // 2, None]
-    shift[-1] = 0.0
-    return np.asarray(theta - shift)
 
 
 class Hessian(NamedTuple):
@@ -70,24 +40,23 @@ class Hessian(NamedTuple):
 
 
 def solve_lasso(
-    H: Hessian, g: Floats, start: Floats, l1: Floats, loss: float, enough: float,
-    tidy: Callable[[Floats], Floats] | None, pay: Callable[[float], None],
+    objective: Objective, H: Hessian, g: Floats, start: Floats, l1: Floats, loss: float, enough: float,
+    tidy: Callable[[Floats], Floats] | None,
 ) -> tuple[Floats, float, bool]:  # fmt: skip
     """Minimise g·d + d·H·d/2 + Σ l1·|start + d|. Return start + d, how much lower it is, and if that is exact.
 
     Coordinate descent finds which entries are zero, but crawls on correlated columns. So it alternates with an
-    exact solve for the others. ``tidy`` is a further step that cannot make things worse. ``pay`` is told the
-    cost of each exact solve, since their number cannot be foreseen.
+    exact solve for the others. ``tidy`` is a further step that cannot make things worse. The objective is
+    told the cost of each exact solve, since their number cannot be foreseen.
     """
 
     def assess(x: Floats) -> tuple[Floats, float]:
         slope = g + H.product(x - start)
         return slope, float((g + slope) @ (x - start) / 2 + l1 @ (np.abs(x) - np.abs(start)))
 
-    x, slope, best, exact = start.copy(), g.copy(), 0.0, False
+    algebra, x, slope, best, exact = objective.rows.algebra, start.copy(), g.copy(), 0.0, False
     for _ in range(_MOST_ROUNDS):
-        # An exact solve costs about as much as this many sweeps.
-        sweeps = 1 if exact else 10 + int(np.count_nonzero(x)) // 20
+        sweeps = 1 if exact else algebra.sweeps_per_solve(int(np.count_nonzero(x)))
         used = x != 0
         # Sweeps gain less and less, so they go on until one gains far less than the whole solve may leave.
         gain = algebra.coordinate_descent(H.matrix, x, slope, l1, sweeps, 1e-3 * enough, _ROUGH / 10)
@@ -102,7 +71,7 @@ def solve_lasso(
         while not exact:
             # Head for the optimum under the present signs. Each time that is blocked, some entries become zero.
             free, step = np.flatnonzero((x != 0) | (l1 == 0)), np.zeros_like(x)
-            pay(costs.lasso_cost(len(free)))
+            objective.pay(costs.lasso_cost(len(free)))
             step[free] = -H.solve(free, slope[free] + l1[free] * np.sign(x[free]))
             crossing = np.flatnonzero((x * (x + step) < 0) & (l1 > 0))
             lengths, exact = -x[crossing] / step[crossing], not len(crossing)
@@ -118,35 +87,3 @@ def solve_lasso(
         if before - best <= 1e-3 * enough:  # The newcomers were only rounding.
             return x, -best, True
     return x, -best, False
-
-
-def orthant_step(model: Diagonal, excess: Floats, enough: float) -> tuple[Floats, Floats]:
-    """A Newton-CG step for the coefficients that may move, and the sign that each must keep."""
-    objective, point, theta = model.objective, model.point, model.point.theta
-    signs = np.where(theta == 0, -np.sign(excess), np.sign(theta))
-    signs[-1] = 0.0
-    # One that its own gradient would take to zero simply goes there. In the solve it could block the others.
-    leaving = (theta * excess > 0) & (np.abs(theta) * (model.variance + objective.l2) <= np.abs(excess)) & (signs != 0)
-    moving = (signs != 0) & ~leaving
-    moving[-1] = objective.free[-1]
-    # Dependent columns make the Hessian singular here. Damping that fades with the gradient keeps steps short.
-    damping = model.variance * min(0.3, 0.1 * math.sqrt(np.vdot(excess, model.solve(excess)) / point.loss))
-
-    def product(v: Floats) -> Floats:
-        return np.asarray((model.product(v) + damping * v) * moving)
-
-    model.inverse *= moving
-    step = conjugate_gradients(model, product, model.solve, excess * moving, point.loss, enough) - theta * leaving
-    # Those that the step takes past zero stop there, and the others make up for it.
-    for _ in range(2):
-        crossing = (theta + step) * signs < 0
-        stopped = np.where(crossing, -theta, step)
-        if np.vdot((step - stopped) ** 2, model.variance) <= -_SPOILT * np.vdot(excess, step):
-            break
-        moving &= ~crossing
-        model.inverse *= moving
-        stopped += conjugate_gradients(
-            model, product, model.solve, excess * moving + product(stopped), point.loss, enough
-        )
-        step = stopped if np.vdot(excess, stopped) < 0 else step
-    return step, signs

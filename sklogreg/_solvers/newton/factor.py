@@ -1,18 +1,17 @@
-"""Models of J's Hessian at one point. Each has ``solve(g)``, an approximation of H⁻¹·g.
+"""J's whole Hessian at one point, factored so as to solve Newton's equations.
 
 With more than two classes, adding one vector to every class changes no probability. The L2 optimum sums to
 zero over the classes, so the solutions here are made to do so too.
 """
 
 import functools
-import math
 from collections.abc import Callable
 
 import numpy as np
 from scipy.linalg import lapack, svd
 
 from sklogreg._objective.objective import Objective, Point
-from sklogreg._rows.compiled import algebra
+from sklogreg._solvers.newton.diagonal import NO_CURVATURE, balance, fallback_curvature, invert
 from sklogreg._types import Floats, Integers, Mask
 
 #: Cholesky is trusted down to this eigenvalue of the scaled Hessian, where four digits are left.
@@ -21,105 +20,10 @@ _CHOLESKY_LIMIT = 1e-12
 _SOUND_PIVOT = 0.03
 #: Directions weaker than this, against the columns' own size, count as exact dependence among the columns.
 _RANK_LIMIT = 1e-11
-#: Where no factor can be afforded, no direction is assumed to be weaker than this share of the diagonal.
-_WEAKEST = 1e-14
 #: QR and the singular values cost about ten times what Cholesky does, which is too much past this size.
 LARGEST_QR = 1200
 #: This share of the diagonal outweighs a Hessian's rounding.
 LEAST_RIDGE = 1e-14
-#: Curvature below this is too near underflow to divide by.
-_NO_CURVATURE = 1e-290
-
-
-@functools.lru_cache(maxsize=8)
-def _averaging(width: int) -> Floats:
-    return np.full((width, 1), 1 / width)
-
-
-def balance(theta: Floats) -> Floats:
-    """θ with each row's mean over the classes taken out."""
-    return theta if theta.shape[1] == 1 else theta - theta.dot(_averaging(theta.shape[1]))
-
-
-def invert(values: Floats) -> Floats:
-    """1/values, or zero where there is nothing to divide by."""
-    return np.divide(1.0, values, out=np.zeros_like(values), where=values > _NO_CURVATURE)
-
-
-def fallback_curvature(objective: Objective, point: Point) -> Floats:
-    """For a column whose rows are all saturated: a curvature that steps their scores by about 1."""
-    return np.abs(point.gradient) * np.sqrt(objective.survey.mean_square)[:, None]
-
-
-class Diagonal:
-    """The Hessian's diagonal, for columns centred by their curvature. It also offers the exact product H·v."""
-
-    #: Rare columns of wide data are nearly dependent, so the diagonal overstates most directions' curvature.
-    #: Counting this share of it against the penalty took fewest passes on text and on images.
-    _TRUST = 0.1
-
-    def __init__(self, objective: Objective, point: Point) -> None:
-        self.objective, self.point = objective, point
-        coupling, self.diagonal, self._product = objective.linearise(point.theta)
-        self.mean = coupling * (invert(self.diagonal[-1]) * objective.free[-1])
-        self.mean[-1] = 0.0
-        self.variance = np.maximum(self.diagonal - self.mean * coupling, _WEAKEST * self.diagonal)
-        if not objective.l2 and not self.variance.all():
-            self.variance = np.where(self.variance > 0, self.variance, fallback_curvature(objective, point))
-        # With ten dense rows for each unknown, chance correlations are small and the diagonal is right as it is.
-        trust = 1.0 if not objective.rows.sparse and objective.rows.n_rows > 10 * point.theta.size else self._TRUST
-        self.inverse = self._inverse(trust, trust)
-        self._ceiling: Floats | None = None
-
-    def _inverse(self, share: float, intercept_share: float) -> Floats:
-        curvature = share * self.variance + self.objective.l2
-        curvature[-1] = intercept_share * self.variance[-1]
-        inverse = invert(curvature)
-        inverse[self.objective.held] = 0.0
-        return inverse
-
-    def _divide(self, g: Floats, inverse: Floats, balanced: bool) -> Floats:
-        out = np.empty((len(g) + 1, g.shape[1]))
-        algebra.solve_diagonal(g, inverse, self.mean, balanced, out, np.zeros(2 * (g.shape[1] + 3)))
-        return out[:-1]
-
-    def solve(self, g: Floats) -> Floats:
-        return self._divide(g, self.inverse, not self.objective.l1)
-
-    def product(self, v: Floats) -> Floats:
-        """H·v, with the L2 penalty."""
-        result = self._product(v)
-        self.objective.add_l2(result, v)
-        result[self.objective.held] = 0.0
-        return result
-
-    def bound(self, g: Floats) -> float:
-        """The most that J can still fall: no direction has less curvature than the L2 penalty gives it."""
-        if self._ceiling is None:
-            self._ceiling = self._inverse(_WEAKEST, 0.5)
-        return float(np.vdot(g, self._divide(g, self._ceiling, False))) / 2
-
-
-class Blocks(Diagonal):
-    """A Cholesky factor for each class, which captures how the columns correlate but not how the classes do."""
-
-    def __init__(self, objective: Objective, point: Point, source: Objective, n_terms: float) -> None:
-        super().__init__(objective, point)
-        self.places = np.flatnonzero(objective.free)
-        self.factors = []
-        size = len(self.places)
-        for k, block in enumerate(source.grams(point.theta, objective.columns, n_terms, by_class=True)):
-            ridge = objective.l2 * (self.places < objective.rows.n_features) + 1e-300
-            # What the sample missed of the exact diagonal is made up in part, and a trace more lets Cholesky through.
-            ridge += np.maximum(self.diagonal[self.places, k] - block.diagonal()[:size], 0.0) * self._TRUST
-            block = block[:size, :size] + np.diag(ridge + 1e-10 * block.diagonal()[:size])
-            self.factors.append(lapack.dpotrf(block.T, overwrite_a=True)[0])
-
-    def solve(self, g: Floats) -> Floats:
-        result = np.zeros(g.shape)
-        for k, factor in enumerate(self.factors):
-            result[self.places, k] = lapack.dpotrs(factor, g[self.places, k])[0]
-        return balance(result)
 
 
 def ridged_solver(matrix: Floats) -> Callable[[Floats], Floats]:
@@ -142,11 +46,6 @@ class TooDependent(Exception):
     """The columns are too nearly dependent for Cholesky, and too many for QR."""
 
 
-def penalty_matrix(n_columns: int, width: int) -> Floats:
-    """The L2 term's Hessian at unit strength for a θ that is balanced afterwards. It is its own square root."""
-    return np.asarray(np.kron(np.diag(np.arange(n_columns + 1) < n_columns), balance(np.eye(width))))
-
-
 class Factor:
     """The whole Hessian, from a sample of its terms or from all: by Cholesky if that is safe, else by QR."""
 
@@ -166,11 +65,12 @@ class Factor:
         self.by_qr = False
 
         matrix = self.hessian.copy()
+        ridge = source.penalty.curvature(len(columns) + 1)
         if width == 1:
-            matrix.ravel()[: -1 : len(matrix) + 1] += source.l2
+            matrix.ravel()[:: len(matrix) + 1] += ridge[:, 0]
         else:
             blocks = np.einsum("jkjl->jkl", matrix.reshape(len(columns) + 1, width, -1, width))
-            blocks[:-1] += source.l2 * (np.eye(width) - 1 / width)
+            blocks += ridge[:, :, None] * (np.eye(width) - 1 / width)
         keep = self._choose_unknowns(matrix)
         if keep is not None:
             matrix = matrix.take(keep, axis=0).take(keep, axis=1)
@@ -196,7 +96,7 @@ class Factor:
         diagonal = matrix.diagonal().reshape(-1, width)
         self._places: Integers | None = None
         self._flat: Mask | None = None
-        solved = diagonal > _NO_CURVATURE
+        solved = diagonal > NO_CURVATURE
         curved, rows = bool(solved.all()), source.unknowns
         if width == 1 and not len(source.held) and curved:
             return None
@@ -214,7 +114,8 @@ class Factor:
     def _factor_by_qr(self, n_terms: float, keep: Integers | None, scale: Floats) -> None:
         source, width = self.source, self.source.shape[1]
         root = source.hessian_root(self.point.theta, source.columns, n_terms)
-        root = np.vstack([root, math.sqrt(source.l2) * penalty_matrix(len(source.columns), width)])
+        ridge = np.sqrt(source.penalty.curvature(len(source.columns) + 1)[:, 0])
+        root = np.vstack([root, np.kron(np.diag(ridge), balance(np.eye(width)))])
         root = (root if keep is None else root[:, keep]) / scale
         # The quicker driver can fail to converge, so it is kept for sizes at which its speed matters.
         _, values, vectors = svd(np.linalg.qr(root, mode="r"), lapack_driver="gesvd" if len(scale) < 64 else "gesdd")
@@ -227,6 +128,7 @@ class Factor:
         self._null, self.by_qr = vectors[~real] / scale, True
 
     def solve(self, g: Floats) -> Floats:
+        """H⁻¹·g."""
         if self._places is None:
             return self._solve(g)
         result = np.zeros(g.shape)
@@ -253,8 +155,10 @@ class Factor:
         """Whether some direction has no curvature."""
         return self._flat is not None or (self._null is not None and len(self._null) > 0)
 
-    def blind_spot(self) -> Floats:
-        """A mixture of the directions with no curvature, which would move scores by about 1 if they had any."""
+    def null_direction(self) -> Floats | None:
+        """See `HessianMatrix`."""
+        if not self.singular:
+            return None
         direction = np.zeros(self.source.shape)
         if self._null is not None:
             places = slice(None) if self._places is None else self._places
@@ -267,7 +171,7 @@ class Factor:
         return balance(direction)
 
     def misses(self, g: Floats) -> bool:
-        """Whether the gradient points somewhere that this Hessian knows nothing of."""
+        """See `HessianMatrix`."""
         if self._flat is not None and g[self._flat].any():
             return True
         if self._null is None:

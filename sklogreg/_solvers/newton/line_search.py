@@ -11,10 +11,6 @@ from sklogreg._types import Floats
 
 #: Armijo's constant: the share of the predicted fall that a step must deliver.
 _SUFFICIENT = 1e-4
-#: Changes of J below this share of it are rounding.
-_ROUNDING = 1e-13
-#: After this many steps that change J by only rounding, no more digits are to be had.
-FLAT_STEPS = 3
 #: Nearly dependent columns have large coefficients that cancel, and J is then uncertain by up to this share.
 _NOISE = 1e-10
 #: A search that has found nothing in this many trials is chasing rounding.
@@ -33,11 +29,6 @@ class _Probe(NamedTuple):
     length: float
     loss: float
     slope: float
-
-
-def is_flat(old: Point, new: Point) -> bool:
-    """Whether a step lowered J by no more than rounding."""
-    return old.loss - new.loss <= _ROUNDING * new.loss
 
 
 def line_search(
@@ -60,7 +51,7 @@ def line_search(
     def at(length: float) -> tuple[Point, _Probe]:
         theta = start.theta + (step if length == 1 else length * step)
         point = objective.evaluate(project(theta) if project else theta)
-        new_slope = float(np.vdot(objective.subgradient(point.theta, point.gradient), step))
+        new_slope = float(np.vdot(objective.penalty.subgradient(point.theta, point.gradient), step))
         return point, _Probe(length, point.loss, new_slope)
 
     best, short, long = None, _Probe(0.0, start.loss, slope), None
@@ -79,7 +70,7 @@ def line_search(
                 done = (
                     probe.slope > _DOWNHILL * slope
                     or unclear
-                    or bool(objective.l1 and (project or passes >= _PATIENCE))
+                    or bool(objective.penalty.l1 and (project or passes >= _PATIENCE))
                 )
             else:
                 done = probe.slope > _STEEP * slope or not extend or passes >= _PATIENCE

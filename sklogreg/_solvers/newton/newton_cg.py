@@ -9,19 +9,14 @@ import numpy as np
 from scipy.linalg.blas import daxpy, ddot
 
 from sklogreg._objective.objective import Objective, Operator, Point
-from sklogreg._solvers.newton.factor import Diagonal
-from sklogreg._solvers.newton.line_search import FLAT_STEPS, is_flat, line_search
-from sklogreg._solvers.protocol import SETTLED, Accuracy, Steps, Verdict
-from sklogreg._solvers.separation import partial_separation
+from sklogreg._solvers.newton.diagonal import Diagonal
+from sklogreg._solvers.newton.method import FLAT_STEPS, SAFETY, NewtonMethod, Step
+from sklogreg._solvers.newton.renewal import Curvature
+from sklogreg._solvers.protocol import Accuracy, Solver
 from sklogreg._types import Floats
 
 #: CG loses its orthogonality in a longer solve, and a new step starts afresh at a better point.
 _MOST_PRODUCTS = 500
-#: Margins that keep moving for this many steps, with no gain in J, are taken for separation. Inexact steps
-#: seldom allow a proof, and the one other cause, a huge value, is overcome sooner.
-_MOST_CREEPING = 12
-#: Inexact steps can shrink the bound without lowering J, so they get more flat steps than exact ones.
-_MOST_FLAT = 10 * FLAT_STEPS
 
 
 def conjugate_gradients(
@@ -53,32 +48,36 @@ def conjugate_gradients(
     return step
 
 
-def newton_cg(objective: Objective, point: Point, accuracy: Accuracy) -> Steps:
-    """Yield each new point until the gap is small enough."""
-    creeping, flat, settled = 0, 0, objective.l2 > 0
-    model = Diagonal(objective, point)
-    while True:
-        bound = model.bound(point.gradient) / point.loss if point.loss else 0.0
-        if settled and bound <= (accuracy.required if flat >= FLAT_STEPS else accuracy.wanted):
-            return Verdict("optimum")
+class NewtonCG(NewtonMethod):
+    """Inexact Newton steps. They may miss a weak direction, so the gap is taken from the diagonal's bound."""
+
+    solver = Solver.NEWTON_CG
+    # Inexact steps can shrink the bound without lowering J, so they get more flat steps than exact ones.
+    most_flat = 10 * FLAT_STEPS
+    # They seldom allow a proof of separation, and the one other cause of creeping, a huge value, is overcome sooner.
+    most_creeping = 12
+    stops_short = True
+
+    def __init__(self, objective: Objective, accuracy: Accuracy, curvature: Curvature) -> None:
+        super().__init__(objective, accuracy, curvature)
+        self._model: Diagonal | None = None
+        #: Whether the bound can be believed without another look at the margins.
+        self._settled = objective.penalty.l2 > 0
+
+    def propose(self, point: Point) -> Step:
+        model = self._model = self._model or Diagonal(self.objective, point)
+        bound, wanted = model.bound(point.gradient) if point.loss else 0.0, self.accuracy.wanted * point.loss
+        gap = SAFETY * bound  # A bound needs no margin of safety.
+        if self._settled and bound <= wanted:
+            return Step(np.zeros(point.theta.shape), 0.0, gap, gap)
         if model.point is not point:
-            model = Diagonal(objective, point)
-        enough = accuracy.wanted * point.loss / 3
-        step = conjugate_gradients(model, model.product, model.solve, point.gradient, point.loss, enough)
-        slope = float(np.vdot(point.gradient, step))
+            model = self._model = Diagonal(self.objective, point)
+        direction = conjugate_gradients(model, model.product, model.solve, point.gradient, point.loss, wanted / 3)
+        slope = float(np.vdot(point.gradient, direction))
+        # Margins are watched once steps gain little, unless the L2 penalty bounds the gap by itself.
+        ridge = float(np.vdot(direction, direction)) * self.objective.penalty.l2
+        watched = -slope < 1e-5 * point.loss and ridge < -1e-6 * slope
+        return Step(direction, slope, gap, gap, direction if watched else None)
 
-        # With an L2 penalty that bounds the gap by itself, moving margins do not matter.
-        gainless = -slope < 1e-5 * point.loss and float(np.vdot(step, step)) * objective.l2 < -1e-6 * slope
-        settled = not gainless or objective.movement(point.theta, step, SETTLED) <= SETTLED
-        creeping = 0 if settled else creeping + 1
-        if creeping and (separated := partial_separation(objective, point.theta, step)):
-            return separated
-        if creeping > _MOST_CREEPING and not objective.l2:
-            return Verdict("separation")
-
-        new, _ = line_search(objective, point, step, slope, extend=True)
-        if new is None or flat >= _MOST_FLAT:
-            return Verdict("optimum" if settled and bound <= accuracy.required else "stalled")
-        flat = flat + 1 if settled and is_flat(point, new) else 0
-        point = new
-        yield point
+    def learn(self, old: Point, new: Point, *, creeping: bool) -> None:
+        self._settled = not creeping

@@ -4,37 +4,27 @@ The model supplies the columns' scales and correlations, and L-BFGS corrects wha
 See Nocedal and Wright, *Numerical Optimization*, chapter 7.
 """
 
-import math
 from collections import deque
-from collections.abc import Generator
-from enum import Enum
 
 import numpy as np
 from scipy.linalg.blas import daxpy, ddot
 
 from sklogreg._objective import costs
 from sklogreg._objective.objective import Objective, Operator, Point
-from sklogreg._solvers.newton.factor import Diagonal, Factor, TooDependent
-from sklogreg._solvers.newton.line_search import FLAT_STEPS, is_flat, line_search
-from sklogreg._solvers.newton.newton_cg import newton_cg
+from sklogreg._solvers.newton.diagonal import Diagonal
+from sklogreg._solvers.newton.factor import Factor, TooDependent
+from sklogreg._solvers.newton.method import SAFETY, NewtonMethod, Step
 from sklogreg._solvers.newton.renewal import Curvature
-from sklogreg._solvers.protocol import SAFETY, SETTLED, Accuracy, Steps, Verdict
-from sklogreg._solvers.separation import partial_separation, unfelt_separation
+from sklogreg._solvers.protocol import Accuracy, Solver
 from sklogreg._types import Floats
 
-#: With no factor in reach, Newton-CG takes over after this many passes, well before the default ``max_iter``.
+#: With only the diagonal, Newton-CG takes over after this many passes, well before the default ``max_iter``.
 _MOST_DIAGONAL_PASSES = 700
-#: A Hessian made before the margins moved by more than this could hide that they are still creeping.
-_MOST_DRIFT = 2.0
-#: A remembered pair is allowed for each so many nanoseconds that an iteration takes for one entry of θ. It costs
-#: about 2, on one thread, so the memory stays a small part of the whole.
+#: L-BFGS keeps more correction pairs when passes are slow, so that applying them stays under a tenth of an iteration.
+#: A pair costs about 2 nanoseconds for each entry of θ, and is allowed for each so many that an iteration takes.
 _TIME_PER_PAIR = 20
 #: With fewer pairs L-BFGS slows down badly, and more no longer help.
 _FEWEST_PAIRS, _MOST_PAIRS = 6, 20
-#: Real classes are not normal enough to trust `_opening_stretch` beyond this.
-_MOST_STRETCH = 3.0
-#: A step is slow if it leaves this share of the gap. A good model leaves far less.
-_SLOW = 0.1
 
 
 class _Memory:
@@ -66,128 +56,69 @@ class _Memory:
         return q.reshape(g.shape)
 
 
-class _Finding(Enum):
-    """What an estimate of the gap is worth."""
+class QuasiNewton(NewtonMethod):
+    """L-BFGS, preconditioned by the whole Hessian where that is affordable and otherwise by its diagonal."""
 
-    FAR = "the minimum is still some way off"
-    OUTDATED = "the model must be renewed before it can be believed"
-    CREEPING = "J hardly falls, but some margins still move"
-    CONFIRMED = "the gap is as small as required"
-    OUT_OF_REACH = "this kind of model cannot confirm it"
+    solver = Solver.QUASI_NEWTON
 
+    def __init__(self, objective: Objective, accuracy: Accuracy, curvature: Curvature) -> None:
+        super().__init__(objective, accuracy, curvature)
+        affordable = costs.iteration_cost(objective) / (objective.shape[0] * objective.shape[1]) / _TIME_PER_PAIR
+        self._memory = _Memory(int(min(max(affordable, _FEWEST_PAIRS), _MOST_PAIRS)))
+        self._model: Diagonal | Factor | None = None
 
-def _examine_factor(
-    objective: Objective, point: Point, curvature: Curvature, fall: float, allowed: float
-) -> _Finding | Verdict:
-    model = curvature.model
-    assert isinstance(model, Factor)
-    if model.misses(point.gradient) and curvature.improve():
-        return _Finding.OUTDATED
-    if fall > allowed:
-        return _Finding.FAR
-    step = -model.solve(point.gradient)
-    fall, fresh = -float(np.vdot(point.gradient, step)) / 2, model.point.theta is point.theta
-    if fall > allowed:
-        return _Finding.FAR
-    # When margins move by δ, no curvature shrinks by more than e^δ.
-    room = min(math.log(allowed / fall), _MOST_DRIFT) if fall > 0 else _MOST_DRIFT
-    drift = 0.0 if fresh else model.source.movement(point.theta, model.point.theta - point.theta, room)
-    if drift > room:
-        # Another step or two make more room, and cost less than a dear Hessian.
-        return _Finding.FAR if drift <= _MOST_DRIFT and curvature.dear else _Finding.OUTDATED
-    # A direction with no curvature must be one that no row feels, in the sample or out of it.
-    if model.singular and objective.movement(point.theta, model.blind_spot(), math.inf) > 1e-3:
-        if curvature.improve(costs.EXACT):
-            return _Finding.OUTDATED
-        if not objective.l2:
-            return unfelt_separation(objective, model.blind_spot())
-    if model.source.movement(point.theta, step, SETTLED) <= SETTLED:
-        return _Finding.CONFIRMED
-    # The rows that creep have too little curvature to be sampled.
-    if curvature.improve(costs.EXACT) or not fresh:
-        return _Finding.OUTDATED
-    return partial_separation(objective, point.theta, step) or _Finding.CREEPING
+    def _renew(self, point: Point) -> Diagonal | Factor:
+        curvature, plan = self.curvature, self.curvature.affordable_plan(self.objective)
+        # The pairs still correct a new sample at much the same point, and any diagonal.
+        if plan is not None and (curvature.is_stale(point) or curvature.exact):
+            self._memory.pairs.clear()
+        self._model = curvature.model = None  # Free the old one first.
+        model = Diagonal(self.objective, point) if plan is None else Factor(plan.source, point, plan.n_terms)
+        curvature.install(model, plan)
+        return model
 
+    def _first_model(self, point: Point) -> Diagonal | Factor:
+        """The last run's Hessian under the new penalty, if that is still good, and otherwise a new model."""
+        curvature, old = self.curvature, self.curvature.model
+        if isinstance(old, Factor) and not old.by_qr:
+            plan = curvature.plan = curvature.affordable_plan(self.objective)
+            if plan is not None and not curvature.due(self.objective, point):
+                model = curvature.model = Factor(plan.source, old.point, plan.n_terms, old.hessian)
+                return model
+        return self._renew(point)
 
-def _examine(
-    objective: Objective, point: Point, curvature: Curvature, fall: float, required: float
-) -> _Finding | Verdict:
-    """Put to the test the estimate that J can fall by only ``fall`` more."""
-    model, allowed = curvature.model, SAFETY * required * point.loss
-    if not isinstance(model, Diagonal):
-        return _examine_factor(objective, point, curvature, fall, allowed)
-    if fall <= allowed and model.bound(point.gradient) <= required * point.loss:
-        return _Finding.CONFIRMED
-    # With little or no penalty the bound needs more digits than L-BFGS can deliver.
-    hopeless = fall <= allowed * (1e-5 if objective.l2 else 1.0)
-    return _Finding.OUT_OF_REACH if hopeless or curvature.spent > _MOST_DIAGONAL_PASSES else _Finding.FAR
+    def propose(self, point: Point) -> Step | None:
+        try:
+            if self._model is None:
+                self._model = self._first_model(point)
+            elif self.curvature.due(self.objective, point):
+                self._model = self._renew(point)
+        except TooDependent:
+            return None
+        model, gradient, allowed = self._model, point.gradient, self.allowed_gap(point)
+        direction = -self._memory.solve(model.solve, gradient)
+        slope = float(np.vdot(gradient, direction))
+        gap = -slope / 2
+        if isinstance(model, Factor):
+            if gap > allowed:
+                return Step(direction, slope, gap, hessian=model)
+            # L-BFGS's corrections are not trusted to lower the estimate.
+            newton = -model.solve(gradient) if self._memory.pairs else direction
+            return Step(direction, slope, gap, max(gap, -float(np.vdot(gradient, newton)) / 2), newton, model)
 
+        # A diagonal can hide weak directions, so only the bound from the L2 penalty counts.
+        if gap <= allowed and (proved := SAFETY * model.bound(gradient)) <= allowed:
+            return Step(direction, slope, gap, proved)
+        # With little or no penalty that bound needs more digits than L-BFGS can deliver.
+        hopeless = gap <= allowed * (1e-5 if self.objective.penalty.l2 else 1.0)
+        return None if hopeless or self.curvature.spent > _MOST_DIAGONAL_PASSES else Step(direction, slope, gap)
 
-def _opening_stretch(objective: Objective, point: Point, fall: float) -> float:
-    """How much to lengthen a Newton step from zero coefficients.
+    def learn(self, old: Point, new: Point, *, creeping: bool) -> None:
+        self._memory.add(old, new)
 
-    That step is the least-squares fit, which explains a share R² = 2·fall of each score's variance. For normal
-    classes, the logistic optimum is that fit divided by 1 − R².
-    """
-    explained = 2 * fall / (objective.rows.n_classes - 1)
-    if explained >= 1 or objective.past or point.theta[:-1].any():
-        return 1.0
-    return min(1 / (1 - explained), _MOST_STRETCH)
-
-
-def _iterate(
-    objective: Objective, point: Point, accuracy: Accuracy, curvature: Curvature
-) -> Generator[Point, None, tuple[Verdict | None, Point]]:
-    """Yield each new point. Return the verdict, or None if another method must finish, and the last point."""
-    affordable = costs.iteration_cost(objective) / point.theta.size / _TIME_PER_PAIR
-    memory = _Memory(int(min(max(affordable, _FEWEST_PAIRS), _MOST_PAIRS)))
-    finding: _Finding | Verdict = _Finding.FAR
-    flat, last_fall, renew = 0, math.inf, curvature.resume
-    model: Diagonal | Factor | None = None
-    while True:
-        if model is None:
-            try:
-                model, renew = renew(objective, point), curvature.rebuild
-            except TooDependent:
-                return None, point
-        step = -memory.solve(model.solve, point.gradient)
-        fall, fresh = -float(np.vdot(point.gradient, step)) / 2, model.point.theta is point.theta
-
-        if finding is not _Finding.CONFIRMED:
-            finding = _examine(objective, point, curvature, fall, accuracy.required)
-        if isinstance(finding, Verdict) or finding is _Finding.OUT_OF_REACH:
-            return finding if isinstance(finding, Verdict) else None, point
-        confirmed, creeping = finding is _Finding.CONFIRMED, finding is _Finding.CREEPING
-        if confirmed and (fall <= SAFETY * accuracy.wanted * point.loss or flat >= FLAT_STEPS):
-            return Verdict("optimum"), point
-        if finding is _Finding.OUTDATED or (not fresh and curvature.due(objective, point, fall > _SLOW * last_fall)):
-            # The pairs still correct a new sample at much the same point, and any diagonal.
-            if curvature.will_factor(objective) and (curvature.outdated(point) or curvature.exact):
-                memory.pairs.clear()
-            model = None
-            continue
-
-        stretch = _opening_stretch(objective, point, fall) if last_fall == math.inf else 1.0
-        new, passes = line_search(objective, point, stretch * step, -2 * stretch * fall, extend=creeping)
-        curvature.spend(passes, fresh, point.loss)
-        if new is not None and (flat < 3 * FLAT_STEPS or creeping):
-            flat = flat + 1 if is_flat(point, new) else 0
-            memory.add(point, new)
-            point, last_fall = new, fall
-            yield point
-        elif confirmed or (creeping and not objective.l2):
-            return Verdict("optimum" if confirmed else "separation"), point
-        elif fresh and not memory.pairs and not curvature.improve():
-            return None, point
-        else:
-            model, flat = None, 0
-            memory.pairs.clear()
-
-
-def quasi_newton(objective: Objective, point: Point, accuracy: Accuracy, curvature: Curvature) -> Steps:
-    """Yield each new point until the gap is small enough."""
-    verdict, point = yield from _iterate(objective, point, accuracy, curvature)
-    if verdict:
-        return verdict
-    curvature.solver = "newton-cg"
-    return (yield from newton_cg(objective, point, accuracy))
+    def recover(self, point: Point) -> bool:
+        if self.curvature.is_fresh(point) and not self._memory.pairs and not self.curvature.improve():
+            return False
+        self._memory.pairs.clear()
+        self.curvature.expire()
+        return True

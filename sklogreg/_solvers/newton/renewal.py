@@ -1,32 +1,55 @@
-"""Which model of the Hessian to use, and when to renew it."""
+"""When to renew the Hessian, and how many of its terms to take. One policy serves every penalty.
+
+A Hessian is recomputed once the passes since the last one have cost about as much as a new one would, and only if J
+has fallen much or the steps have slowed down. If they stay slow, the next one is made from a larger sample.
+"""
 
 import math
+from typing import Protocol
 
 from sklogreg._objective import costs
+from sklogreg._objective.costs import Level, Plan
 from sklogreg._objective.objective import Objective, Point
-from sklogreg._solvers.newton.factor import Blocks, Diagonal, Factor
+from sklogreg._solvers.newton.diagonal import Diagonal
 from sklogreg._solvers.newton.row_space import RowSpace
+from sklogreg._solvers.protocol import Solver
+from sklogreg._types import Floats
 
-#: A factor that costs no more passes than this is used from the start.
-_CHEAP_FACTOR = 6
-#: Factors for each class cut the iterations by only a few times, so they are not worth more passes than this.
-_DEAREST_BLOCKS = 30
-#: On uncorrelated columns the diagonal finishes within about this many passes, so those do not count against it.
+#: A whole Hessian that costs no more passes than this is used from the start.
+_CHEAP_HESSIAN = 6
+#: On uncorrelated columns the diagonal finishes within about this many passes, so it is not renewed before then.
 _HEALTHY_DIAGONAL = 16
-#: While the diagonal is far from done, a factor is bought once it costs this many times the passes spent.
+#: While the diagonal is far from done, the whole Hessian is computed once it costs this many times the passes spent.
 _EARLY = 3
 #: The diagonal's bound usually proves the promised gap when the true one is about this.
 _PROVABLE_GAP = 1e-10
-#: A line search of more passes than this has met curvature that the model knew nothing of.
+#: A line search of more passes than this has met curvature that the Hessian's sample missed.
 _MANY_TRIALS = 3
-#: With a good factor, a run is over within this many passes.
-_HEALTHY_FACTOR = 8
+#: With a good Hessian, a run is over within this many passes.
+_HEALTHY_HESSIAN = 8
 #: A sparse diagonal is kept for at least this many passes, since making one costs about as much.
 _YOUNGEST_DIAGONAL = 2
 #: QR takes about this many times as long as the product and Cholesky.
 _QR_COST = 6
-#: A model is stale once J has fallen by this share since it was made.
-STALE = 0.02
+#: A Hessian is stale once J has fallen by this share since it was made.
+_STALE = 0.02
+#: A step is slow if it leaves this share of the gap. A good Hessian leaves far less.
+_SLOW = 0.1
+
+
+class HessianMatrix(Protocol):
+    """A whole Hessian, over every column or over a working set."""
+
+    #: Where it was made, and on which rows.
+    point: Point
+    source: Objective
+    by_qr: bool
+
+    def misses(self, g: Floats) -> bool:
+        """Whether the gradient has a part along which this Hessian has no curvature."""
+
+    def null_direction(self) -> Floats | None:
+        """A mixture of the directions with no curvature, scaled to move scores by about 1. None if there are none."""
 
 
 class Curvature:
@@ -36,49 +59,79 @@ class Curvature:
     """
 
     def __init__(self) -> None:
-        self.model: Diagonal | Factor | None = None
-        self.plan: costs.Plan | None = None
-        self.level = costs.SAMPLE
-        #: The name of the Newton-type variant that ran last.
-        self.solver = "quasi-newton"
-        #: Passes since the run began, since the level was raised, and since the model was made.
-        self.spent = self.spent_on_level = self.age = 0
-        #: Whether the last step took more than one try.
-        self.cut_short = False
-        #: J before each of the run's passes.
+        self.model: Diagonal | HessianMatrix | None = None
+        #: How the model was made, or None for a diagonal.
+        self.plan: Plan | None = None
+        self.level = Level.SAMPLE
+        #: The Newton-type method that ran last.
+        self.solver = Solver.QUASI_NEWTON
+        #: Passes since the first run began, since the level was raised, and since the model was made.
+        self.spent = self._spent_on_level = self._age = 0
+        #: The last step's estimate of the gap, and whether that step took more than one try.
+        self.last_gap, self.cut_short = math.inf, False
+        self._slow = self._expired = False
+        #: J before each pass.
         self._losses: list[float] = []
         #: For wide data, the narrower problem that has taken over, and its own curvature.
         self.narrow: tuple[RowSpace, Curvature] | None = None
 
-    def restart(self) -> None:
+    def leave_sample(self) -> None:
         """Carry on with all the rows after a fit to their sample. Only the last model is worth keeping."""
-        self.level, self.spent, self.spent_on_level = costs.SAMPLE, 0, 0
-        self._losses = []
+        self.level, self.spent, self._losses = Level.SAMPLE, 0, []
+
+    def begin_run(self) -> None:
+        self.last_gap, self._slow, self._spent_on_level = math.inf, False, 0
+
+    def install(self, model: Diagonal | HessianMatrix, plan: Plan | None) -> None:
+        """Start on a new model."""
+        self.model, self.plan, self._age, self._expired = model, plan, 0, False
+
+    def expire(self) -> None:
+        """Have the model renewed before the next step."""
+        self._expired = True
 
     @property
     def exact(self) -> bool:
         """Whether Hessians now take every term."""
-        return self.level == costs.EXACT or (self.plan is not None and self.plan.exact)
+        return self.level is Level.EXACT or (self.plan is not None and self.plan.exact)
 
     @property
-    def dear(self) -> bool:
+    def expensive(self) -> bool:
         """Whether a new Hessian would cost many passes."""
-        return self.plan is not None and self.plan.cost > _CHEAP_FACTOR
+        return self.plan is not None and self.plan.cost > _CHEAP_HESSIAN
 
-    def will_factor(self, objective: Objective) -> bool:
-        """Whether the next model will be the whole Hessian."""
-        if isinstance(self.model, Factor):
-            return True
-        plan, by_class = self._affordable(objective)
-        return plan is not None and not by_class
+    def is_fresh(self, point: Point) -> bool:
+        """Whether the model was made at this very point."""
+        return self.model is not None and self.model.point.theta is point.theta
 
-    def spend(self, passes: int, fresh: bool, loss: float) -> None:
-        """Count a step's passes. If even a fresh model needed many, the survey's sample does not describe the rows."""
-        self.spent, self.spent_on_level = self.spent + passes, self.spent_on_level + passes
-        self.age, self.cut_short = self.age + passes, passes > 1
-        self._losses += [loss] * passes
-        if passes > _MANY_TRIALS and fresh and self.level == costs.SAMPLE:
+    def is_stale(self, point: Point) -> bool:
+        """Whether J has fallen much since the model was made."""
+        return self.model is None or self.model.point.loss > (1 + _STALE) * point.loss
+
+    def count_step(self, start: Point, passes: int, gap: float) -> None:
+        """Count a line search from ``start``, for a step that estimated this gap."""
+        self.spent, self._spent_on_level = self.spent + passes, self._spent_on_level + passes
+        self._age, self.cut_short = self._age + passes, passes > 1
+        self._slow, self.last_gap = gap > _SLOW * self.last_gap, gap
+        self._losses += [start.loss] * passes
+        if passes > _MANY_TRIALS and self.is_fresh(start) and self.level is Level.SAMPLE:
             self.improve()
+
+    def improve(self, level: Level | None = None) -> bool:
+        """Take more of the Hessian's terms from now on. Return False if all are taken already."""
+        if self.plan is None or self.exact:
+            return False
+        self.level, self._spent_on_level = Level(self.level + 1) if level is None else level, 0
+        return True
+
+    def affordable_plan(self, objective: Objective) -> Plan | None:
+        """How to make the Hessian over every column, or None while the diagonal is the better buy."""
+        if (len(objective.columns) + 1) * objective.shape[1] > costs.LARGEST_FACTOR:
+            return None
+        plan = costs.plan(objective, self.level, len(objective.columns))
+        if self.plan is not None or plan.cost <= max(_CHEAP_HESSIAN, self.spent):
+            return plan
+        return plan if plan.cost <= _EARLY * self.spent and plan.cost <= self._passes_left() else None
 
     def _passes_left(self) -> float:
         """How long the diagonal will take to finish, if J's falls keep shrinking as in the last half of the run."""
@@ -90,70 +143,26 @@ class Curvature:
             return math.inf
         return quarter * math.log(_PROVABLE_GAP * last / (middle - last)) / math.log((middle - last) / (first - middle))
 
-    def _affordable(self, objective: Objective) -> tuple[costs.Plan | None, bool]:
-        """The plan for the best model that has been paid for, if any, and whether it is class by class."""
-        n_columns, width = len(objective.columns), objective.shape[1]
-        if (n_columns + 1) * width <= costs.LARGEST_FACTOR:
-            plan = costs.plan(objective, self.level, n_columns)
-            early = plan.cost <= _EARLY * self.spent and plan.cost <= self._passes_left()
-            if isinstance(self.model, Factor) or plan.cost <= max(_CHEAP_FACTOR, self.spent) or early:
-                return plan, False
-        if width > 1 and (n_columns + 1) ** 2 * width <= 2 * costs.LARGEST_FACTOR**2 and objective.past is None:
-            plan = costs.plan(objective, min(self.level, costs.ALL_ROWS), n_columns, by_class=True)
-            if plan.cost <= min(self.spent - _HEALTHY_DIAGONAL, _DEAREST_BLOCKS):
-                return plan, True
-        return None, False
-
-    def rebuild(self, objective: Objective, point: Point) -> Diagonal | Factor:
-        self.plan, by_class = self._affordable(objective)
-        self.model = None
-        if self.plan is None:
-            self.model = Diagonal(objective, point)
-        elif by_class:
-            self.model = Blocks(objective, point, self.plan.source, self.plan.n_terms)
-        else:
-            self.model = Factor(self.plan.source, point, self.plan.n_terms)
-        self.age = 0
-        return self.model
-
-    def resume(self, objective: Objective, point: Point) -> Diagonal | Factor:
-        """The first model of a run: the last run's Hessian under the new penalty, if there is one."""
-        if not isinstance(self.model, Factor) or self.model.by_qr:
-            return self.rebuild(objective, point)
-        self.plan, self.spent_on_level = self._affordable(objective)[0], 0
-        assert self.plan is not None
-        self.model = Factor(self.plan.source, self.model.point, self.plan.n_terms, self.model.hessian)
-        return self.model
-
-    def improve(self, level: int | None = None) -> bool:
-        """Take more of the Hessian's terms from now on. Return False if all are taken already."""
-        if self.plan is None or self.exact:
+    def due(self, objective: Objective, point: Point) -> bool:
+        """Whether a new model would be worth its cost."""
+        if self.model is None or self._expired:
+            return True
+        if self.is_fresh(point):
             return False
-        self.level, self.spent_on_level = self.level + 1 if level is None else level, 0
-        return True
-
-    def outdated(self, point: Point) -> bool:
-        """Whether J has fallen much since the model was made."""
-        assert self.model is not None
-        return self.model.point.loss > (1 + STALE) * point.loss
-
-    def due(self, objective: Objective, point: Point, slow: bool) -> bool:
-        """Whether a new model would be worth its cost. ``slow`` says that the last step gained little."""
-        stale = self.outdated(point)
-        if self.plan is None:
+        if isinstance(self.model, Diagonal):
             # The diagonal changes less and less, so it is renewed at doubling intervals. A dense column's
             # averages over every row, and hardly changes but for a factor that L-BFGS finds by itself.
             wait = max(self.spent / 2, _YOUNGEST_DIAGONAL if objective.rows.sparse else _HEALTHY_DIAGONAL)
-            return (stale and self.age > wait) or self._affordable(objective)[0] is not None
-        cost = self.plan.cost * (_QR_COST if isinstance(self.model, Factor) and self.model.by_qr else 1)
-        # A fresh model does as much as about two steps, so it is earned by half its cost in passes.
-        earned = cost / 2
-        if stale:
-            return self.age >= earned - 0.1  # A cost just past a whole number does not wait another pass.
-        if not slow or self.age < earned:
+            return (self.is_stale(point) and self._age > wait) or self.affordable_plan(objective) is not None
+        assert self.plan is not None
+        # A fresh Hessian does as much as about two steps, so it is earned by half its cost in passes.
+        earned = self.plan.cost * (_QR_COST if self.model.by_qr else 1) / 2
+        if self.is_stale(point):
+            return self._age >= earned - 0.1  # A cost just past a whole number does not wait another pass.
+        if not self._slow or self._age < earned:
             return False
-        if not isinstance(self.model, Factor) or self.plan.exact:
+        if self.exact:
             return True
         # J has settled, so slow steps may be the sample's fault. A larger one is renewed about three times.
-        better = costs.plan(objective, self.level + 1, len(objective.columns))
-        return (self.spent_on_level > _HEALTHY_FACTOR + 3 * better.cost and self.improve()) or self.age > earned + 1
+        better = costs.plan(objective, Level(self.level + 1), self.plan.n_columns)
+        return (self._spent_on_level > _HEALTHY_HESSIAN + 3 * better.cost and self.improve()) or self._age > earned + 1

@@ -12,6 +12,7 @@ from scipy.linalg import lapack
 
 from sklogreg._objective import costs
 from sklogreg._objective.objective import Objective
+from sklogreg._objective.penalty import Penalty
 from sklogreg._rows.source import MemoryRows, gathered
 from sklogreg._types import Floats
 
@@ -31,7 +32,12 @@ def row_space_cost(objective: Objective) -> float:
     wide = rows.n_features >= 2 * rows.n_rows and 2 * rows.n_rows <= len(objective.columns)
     if not wide or rows.sparse or not rows.in_memory or rows.n_values > _LARGEST_COPY:
         return math.inf
-    if not objective.l2 or objective.l1 or objective.past or math.prod(objective.shape) < _FEWEST_UNKNOWNS:
+    if (
+        not objective.penalty.l2
+        or objective.penalty.l1
+        or objective.past
+        or math.prod(objective.shape) < _FEWEST_UNKNOWNS
+    ):
         return math.inf
     return rows.n_values * (_QR_COST * rows.n_rows + _VALUE_COST) / costs.iteration_cost(objective)
 
@@ -54,9 +60,9 @@ class RowSpace:
         self._narrow = Objective.of(narrow, fit_intercept=objective.free[-1], sampled=False, centre=origin)
         self._shape = objective.shape
 
-    def objective(self, l2: float) -> Objective:
+    def objective(self, penalty: Penalty) -> Objective:
         """J as a function of V and the intercept."""
-        return replace(self._narrow, l2=l2)
+        return replace(self._narrow, penalty=penalty)
 
     def _rotate(self, values: Floats, transpose: str) -> Floats:
         return np.asarray(lapack.dgemqrt(self._reflections, self._panels, values, trans=transpose)[0])

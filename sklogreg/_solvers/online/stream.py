@@ -1,38 +1,44 @@
-"""Learning from chunks with no learning rate: each is solved against a quadratic model of all the earlier ones.
-
-The model lives in a dictionary of plain arrays, which is pickled with the estimator:
-
-- ``centre``: what is subtracted from the columns, or None for nothing;
-- ``curvature``: the Hessian of the past rows' mean loss, or for many unknowns its diagonal, or None;
-- ``slope``: that loss's gradient at the current θ, or None if θ minimised J.
-"""
+"""Learning from chunks with no learning rate: each is solved against a quadratic model of all the earlier ones."""
 
 import itertools
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TypedDict
 
 import numpy as np
 
 from sklogreg._objective import costs
 from sklogreg._objective.objective import Objective
-from sklogreg._rows.compiled.block import pad, unpad
-from sklogreg._rows.compiled.online import absorb_rows
+from sklogreg._objective.penalty import Penalty
+from sklogreg._rows.batches import absorb_rows
 from sklogreg._rows.source import MemoryRows
 from sklogreg._solvers.minimise import steps
-from sklogreg._solvers.newton.factor import Factor, balance, invert
+from sklogreg._solvers.newton.diagonal import balance, invert
+from sklogreg._solvers.newton.factor import Factor
 from sklogreg._solvers.newton.renewal import Curvature
 from sklogreg._solvers.protocol import EXHAUSTIVE
 from sklogreg._types import Array, Floats, Integers
 
 #: Up to this many unknowns the whole Hessian is kept: 2.9 MB, and a few milliseconds to factor.
 _LARGEST_MATRIX = 600
-#: The first rows can be separated, and a model made at their wild optimum would remember nothing of them. So a
-#: ridge of this many rows' curvature holds θ back, and fades out over `_SETTLING` rows for each unknown.
+#: The first rows of a stream are often separable, which would send θ to infinity. So an extra L2 penalty, of this many
+#: rows' curvature, applies at first. It falls to zero by `_SETTLING` rows for each coefficient.
 _RIDGE, _SETTLING = 2.0, 100
 #: Steps end once one gains less than this in the chunk's mean loss.
 _ENOUGH = 0.01
 #: A chunk that needs more steps is nearly separable, and later chunks will move θ anyway.
 _MOST_STEPS = 20
+
+
+class Memory(TypedDict):
+    """The quadratic model of the past rows. It is pickled with the estimator, so it holds only plain arrays."""
+
+    #: What is subtracted from the columns, or None for nothing.
+    centre: Floats | None
+    #: The Hessian of the past rows' mean loss, or for many unknowns its diagonal. None before the first row.
+    curvature: Floats | None
+    #: That loss's gradient at the current θ, or None if θ minimised J.
+    slope: Floats | None
 
 
 @dataclass(frozen=True)
@@ -75,10 +81,10 @@ def _diagonal_matrix(scales: Floats) -> Floats:
     return result.reshape(scales.size, -1)
 
 
-def after_fit(objective: Objective, loss: float, curvature: Curvature | None) -> dict[str, Any]:
+def after_fit(objective: Objective, loss: float, curvature: Curvature | None) -> Memory:
     """The model of the rows that `fit` saw, from what it has at hand: no pass is spent on it."""
     found, model = objective.survey, curvature.model if curvature else None
-    memory: dict[str, Any] = {"centre": found.centre if found.centre.any() else None, "slope": None}
+    centre = found.centre if found.centre.any() else None
     size, width = objective.shape
     if isinstance(model, Factor) and size * width <= _LARGEST_MATRIX:
         whole = model.hessian
@@ -86,22 +92,29 @@ def after_fit(objective: Objective, loss: float, curvature: Curvature | None) ->
             places = np.flatnonzero(np.repeat(np.append(objective.free[:-1], True), width))
             whole = np.zeros((size * width, size * width))
             whole[np.ix_(places, places)] = model.hessian
-        return memory | {"curvature": whole}
+        return Memory(centre=centre, curvature=whole, slope=None)
     # A calibrated model's mean p·(1 − p) is about a third of its loss.
-    return memory | {"curvature": found.mean_square[:, None] * (min(loss, 0.75) / 3 / max(1, width / 2))}
+    diagonal = found.mean_square[:, None] * (min(loss, 0.75) / 3 / max(1, width / 2))
+    return Memory(centre=centre, curvature=diagonal, slope=None)
 
 
-def describes(memory: dict[str, Any], shape: tuple[int, int]) -> bool:
+def describes(memory: Memory, shape: tuple[int, int]) -> bool:
     """Whether the model was made for a θ of this shape. Kernels would read past its arrays otherwise."""
     size, width = shape
     curvatures = [(size * width, size * width), shape, (size, 1)]
-    allowed: dict[str, list[Any]] = {"centre": [(size,)], "slope": [shape], "curvature": curvatures}
-    return all(memory[name] is None or memory[name].shape in shapes for name, shapes in allowed.items())
+    allowed: list[tuple[Floats | None, Sequence[tuple[int, ...]]]] = [
+        (memory["centre"], [(size,)]),
+        (memory["slope"], [shape]),
+        (memory["curvature"], curvatures),
+    ]
+    return all(array is None or array.shape in shapes for array, shapes in allowed)
 
 
-def _recentred(memory: dict[str, Any], shape: tuple[int, int]) -> dict[str, Any]:
+def _recentred(memory: Memory, shape: tuple[int, int]) -> Memory:
     """The same model for the columns as given, which is how sparse rows are read."""
     centre, slope, curvature = memory["centre"], memory["slope"], memory["curvature"]
+    assert centre is not None
+    assert curvature is not None
     if slope is not None:
         slope = slope + np.outer(centre, slope[-1])
     if curvature.shape == (shape[0] * shape[1],) * 2:
@@ -114,11 +127,10 @@ def _recentred(memory: dict[str, Any], shape: tuple[int, int]) -> dict[str, Any]
     return {"centre": None, "slope": slope, "curvature": curvature}
 
 
-def _row_by_row(chunk: Objective, theta: Floats, memory: dict[str, Any], seen: float) -> tuple[Floats, dict[str, Any]]:
+def _row_by_row(chunk: Objective, theta: Floats, memory: Memory, seen: float) -> tuple[Floats, Memory]:
     """θ and the model after one step on each sparse row. On text that ends about as near as solving the chunk."""
-    rows, total = chunk.rows, seen + chunk.total_weight
-    assert isinstance(rows, MemoryRows)
-    ridge, sums = chunk.l2 * total, np.zeros(theta.shape)
+    total = seen + chunk.total_weight
+    ridge, sums = chunk.penalty.l2 * total, np.zeros(theta.shape)
     if memory["curvature"] is not None:
         np.multiply(memory["curvature"], seen, out=sums)
     if memory["slope"] is not None:
@@ -126,18 +138,18 @@ def _row_by_row(chunk: Objective, theta: Floats, memory: dict[str, Any], seen: f
         theta[:-1] -= (seen * memory["slope"][:-1] + ridge * theta[:-1]) / (sums[:-1] + ridge)
     if not chunk.free[-1]:
         sums[-1] = np.inf
-    W, sums, block = pad(theta), pad(sums), rows.blocks[0]
-    absorb_rows(block.data, W, sums, rows.n_classes, rows.y, rows.weight, ridge, *block.scratch(), np.empty(W[0].size))
-    theta, curvature = balance(unpad(W, rows.n_classes)), unpad(sums, rows.n_classes) * (1 / total)
-    slope = -chunk.l2 * theta
-    slope[-1], curvature[-1] = 0.0, curvature[-1] if chunk.free[-1] else 0.0
+    theta, sums = absorb_rows(chunk.rows, theta, sums, ridge)
+    theta, curvature = balance(theta), sums * (1 / total)
+    slope = -chunk.penalty.gradient(theta)
+    if not chunk.free[-1]:
+        curvature[-1] = 0.0
     return theta, {"centre": None, "slope": slope, "curvature": curvature}
 
 
 def learn(
-    rows: MemoryRows, theta: Floats, memory: dict[str, Any], *, seen: float, l2: float, l1: float,
+    rows: MemoryRows, theta: Floats, memory: Memory, *, seen: float, penalty: Penalty,
     fit_intercept: bool, names: Array | None,
-) -> tuple[Floats, float, dict[str, Any]]:  # fmt: skip
+) -> tuple[Floats, float, Memory]:  # fmt: skip
     """Take in a chunk after ``seen`` weight of rows. Return θ, the chunk's J before the step, and the new model."""
     size = len(theta)
     if rows.sparse and memory["centre"] is not None:
@@ -146,11 +158,11 @@ def learn(
     if centre is None and (curvature is not None or rows.sparse):
         centre = np.zeros(size)
     chunk = Objective.of(rows, fit_intercept=fit_intercept, sampled=False, names=names, centre=centre)
-    chunk = replace(chunk.with_every_column(), l2=l2, l1=l1)
+    chunk = replace(chunk.with_every_column(), penalty=penalty)
     theta = chunk.centre(theta)
     before = chunk.value(theta)
     # L1's zeros need the whole chunk: row by row, each new word would get a coefficient and keep it.
-    if rows.sparse and theta.size > _LARGEST_MATRIX and l2 and not l1:
+    if rows.sparse and theta.size > _LARGEST_MATRIX and penalty.l2 and not penalty.l1:
         theta, memory = _row_by_row(chunk, theta, memory, seen)
         return theta, before, memory
 
@@ -161,8 +173,7 @@ def learn(
     scales = np.zeros(theta.shape) if is_whole else share * np.broadcast_to(curvature, theta.shape)
     slope = memory["slope"]
     if slope is None:
-        slope = -(l2 * theta + l1 * np.sign(theta)) / (share or 1.0)
-        slope[-1] = 0.0
+        slope = -penalty.subgradient(theta, penalty.gradient(theta)) / (share or 1.0)
     past = _Past(theta, share * slope, share * curvature if is_whole else None, scales)
 
     n_rows = total * rows.n_rows / chunk.total_weight
@@ -180,16 +191,15 @@ def learn(
         if gain < _ENOUGH * (1 - share):
             break
 
-    slope = point.gradient - ridge * balance(point.theta)
-    slope[:-1] -= l2 * point.theta[:-1]
+    slope = point.gradient - ridge * balance(point.theta) - penalty.gradient(point.theta)
     if not keep_whole:
         curvature = replace(objective, past=past).linearise(point.theta)[1]
     elif isinstance(models.model, Factor) and not strength and start.loss - point.loss < _ENOUGH * (1 - share):
         curvature = models.model.hessian
     else:
-        n_terms = costs.plan(objective, costs.ALL_ROWS, size - 1).n_terms
+        n_terms = costs.plan(objective, costs.Level.ALL_ROWS, size - 1).n_terms
         curvature = replace(objective, past=past).hessian(point.theta, chunk.columns, n_terms)
-    if is_whole:
+    if is_whole and memory["curvature"] is not None:
         # Recent rows count for more, as the square of their place in the stream: they were met at a better θ.
         curvature = (1 + share + share**2) * curvature - (share + share**2) * memory["curvature"]
     centre = chunk.survey.centre if chunk.survey.centre.any() else None

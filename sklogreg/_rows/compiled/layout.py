@@ -1,0 +1,52 @@
+"""Arrays as the kernels take them. This module does not import numba."""
+
+import numpy as np
+
+from sklogreg._types import Array, Floats, Integers, Matrix
+
+_UNSIGNED = {4: np.uint32, 8: np.uint64}
+#: With fewer rows than this, the coefficients stay in the cache however they are aligned.
+_CACHED_ROWS = 1000
+
+
+def unsigned(indices: Integers) -> Integers:
+    """A view of CSR indices that spares each look-up the test for a negative index."""
+    return indices.view(_UNSIGNED[indices.itemsize])
+
+
+def kernel_form(X: Matrix) -> Array | tuple[Array, Integers, Integers]:
+    """An array as it is, and a CSR matrix as its three arrays."""
+    return X if isinstance(X, np.ndarray) else (X.data, unsigned(X.indices), unsigned(X.indptr))
+
+
+def shift_for(X: Matrix, centre: Floats) -> Floats:
+    """What the kernels subtract from X's stored values."""
+    return np.concatenate([centre, np.zeros(4)]) if isinstance(X, np.ndarray) or centre.any() else np.empty(0)
+
+
+def class_axis(n_classes: int, width: int) -> tuple[int, ...]:
+    """The trailing shape that holds ``width`` scores in the kernels for so many classes."""
+    return () if n_classes == 2 else (-(-width // 4) * 4,)
+
+
+def zeros(n_rows: int, classes: tuple[int, ...]) -> Floats:
+    """Zeros for coefficients. In a large matrix, whose rows are visited at random, none straddles a cache line."""
+    if not classes or n_rows < _CACHED_ROWS:
+        return np.zeros((n_rows, *classes))
+    memory = np.zeros(n_rows * classes[0] + 8)
+    start = -memory.__array_interface__["data"][0] // 8 % 8
+    return memory[start : start + n_rows * classes[0]].reshape(n_rows, -1)
+
+
+def pad(theta: Floats, n_classes: int) -> Floats:
+    """θ as the kernels for so many classes take it. For two classes this may be a view."""
+    if n_classes == 2:
+        return theta.ravel()
+    padded = zeros(len(theta), class_axis(n_classes, theta.shape[1]))
+    padded[:, : theta.shape[1]] = theta
+    return padded
+
+
+def unpad(W: Floats, n_classes: int, width: int) -> Floats:
+    """A view of what `pad` made, or of a stack of those, in the shape of θ."""
+    return W[..., None] if n_classes == 2 else W[..., :width]
