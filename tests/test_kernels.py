@@ -172,7 +172,8 @@ def test_the_compiled_algebra_matches_the_plain(width):
         assert_allclose(*(algebra.solve_diagonal(g, inverse, mean, balanced) for algebra in both), atol=1e-14)
     H, states = np.cov(rng.normal(size=(9, 20))), np.tile(rng.normal(size=(2, 9)), (2, 1, 1))
     gains = [
-        a.coordinate_descent(H, *state, np.full(9, 0.7), 3, 0.0, 0.0) for a, state in zip(both, states, strict=True)
+        a.coordinate_descent(H, *state, np.full(9, 0.7), np.arange(1, 9), 3, 0.0, 0.0)
+        for a, state in zip(both, states, strict=True)
     ]
     assert_allclose(*states, atol=1e-13)
     assert gains[0] == pytest.approx(gains[1])

@@ -8,6 +8,12 @@ from scipy.linalg.blas import daxpy
 from sklogreg._types import Floats
 
 
+def _on_coefficients(strength: float, n_rows: int) -> Floats:
+    column = np.zeros((n_rows, 1))
+    column[:-1] = strength
+    return column
+
+
 @dataclass(frozen=True)
 class Penalty:
     """The two strengths, on the scale of the mean loss. A penalty is false if both are zero."""
@@ -48,13 +54,11 @@ class Penalty:
 
     def curvature(self, n_rows: int) -> Floats:
         """The second derivative of the L2 term, as a column with an entry for each row of θ."""
-        return self.gradient(np.ones((n_rows, 1)))
+        return _on_coefficients(self.l2, n_rows)
 
     def thresholds(self, n_rows: int) -> Floats:
         """The slope of the L1 term, in the same form. A coefficient whose gradient is smaller stays at zero."""
-        thresholds = np.full((n_rows, 1), self.l1)
-        thresholds[-1] = 0.0
-        return thresholds
+        return _on_coefficients(self.l1, n_rows)
 
     def prox(self, theta: Floats, step_size: float) -> Floats:
         """The proximal step of the L1 term: each coefficient moves towards zero by step_size·l1, but not past it."""

@@ -52,6 +52,4 @@ def compressed(rows: Rows, centre: Floats) -> MemoryRows | None:
     parts = rows.sum(_compress, centre, 2 * allowed / rows.n_values)
     if any(part is None for part in parts):
         return None
-    copy = MemoryRows(sp.vstack(parts, format="csr"), rows.y, rows.weight, rows.class_totals)
-    copy.small = False
-    return copy
+    return MemoryRows(sp.vstack(parts, format="csr"), rows.y, rows.weight, rows.class_totals)

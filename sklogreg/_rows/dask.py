@@ -9,7 +9,7 @@ import dask
 import numpy as np
 
 from sklogreg._rows.block import Block
-from sklogreg._rows.source import SMALL_PASS, P, Result, Rows, make_block, pass_cost
+from sklogreg._rows.source import P, Result, Rows, is_small, make_block
 from sklogreg._rows.threads import add
 from sklogreg._types import Floats, Integers, Matrix
 
@@ -29,7 +29,7 @@ class _Pass:
         self.function, self.args, self.options = function, args, options
 
     def run(self, X: Matrix, labels: tuple[Integers, Floats]) -> Any:
-        small = pass_cost(X.shape[0], X.size, self.n_classes, not isinstance(X, np.ndarray)) <= SMALL_PASS
+        small = is_small(X.shape[0], X.shape[1], X.size, self.n_classes)
         block = make_block(X, *labels, self.n_classes, self.centre, (0, X.shape[0]), small=small)
         with np.errstate(all="ignore"):
             return self.function(block, *self.args, **self.options)

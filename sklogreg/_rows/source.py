@@ -25,8 +25,10 @@ Result = TypeVar("Result")
 # Costs are rough nanoseconds on one core. They follow from shapes alone and never from a clock, so the same
 # data always take the same path.
 
-#: Rows whose pass costs no more than this are small: they are fitted in NumPy, and nothing is compiled.
-SMALL_PASS = 4e5
+#: Past this size the plain passes are no longer quicker than other libraries, and kernels repay their compilation.
+_SMALL_SIZE = 2**17
+#: A coefficient adds as much to that size as this many values of X, since every iteration sweeps θ many times.
+_COEFFICIENT_SIZE = 8
 #: Waking a second thread takes about a third of this.
 _THREADED_COST = 2e5
 #: Blocks this long hide the Python call that starts each.
@@ -46,6 +48,12 @@ def pass_cost(n_rows: int, n_values: int, n_classes: int, sparse: bool) -> float
     width = 0 if n_classes == 2 else 4 * math.ceil(n_classes / 4)
     per_value = 1.8 + 0.3 * width if sparse else 0.45 + 0.17 * width
     return n_rows * (8 + 8 * sparse + 3 * width) + n_values * per_value
+
+
+def is_small(n_rows: int, n_features: int, n_values: int, n_classes: int) -> bool:
+    """Whether such rows are fitted in NumPy and SciPy alone, so that nothing is compiled."""
+    scores, coefficients = (count * width_for(n_classes) for count in (n_rows, n_features))
+    return max(n_values + _COEFFICIENT_SIZE * coefficients, 4 * scores) <= _SMALL_SIZE
 
 
 def spans(n_rows: int, cost: float, result_size: int = 0) -> list[Span]:
@@ -88,7 +96,7 @@ class Rows(ABC):
         self.class_totals = class_totals
         self.n_classes = len(class_totals)
         self.cost = pass_cost(self.n_rows, n_values, self.n_classes, sparse)
-        self.small = self.cost <= SMALL_PASS
+        self.small = is_small(*shape, n_values, self.n_classes)
         #: What the blocks subtract from each column, so that large offsets do not cancel.
         self.centre: Floats = np.zeros(self.n_features)
 
@@ -111,7 +119,7 @@ class Rows(ABC):
     @property
     def threaded_cost(self) -> float:
         """The time of a pass on two threads, to set against work that runs on one."""
-        return self.cost if self.small else self.cost / 2
+        return self.cost if self.small or self.cost < _THREADED_COST else self.cost / 2
 
     @property
     def n_present(self) -> int:

@@ -6,7 +6,7 @@ from sklogreg._rows.compiled.descent import shrink
 from sklogreg._rows.compiled.jit import kernel
 from sklogreg._rows.compiled.lanes import load, load_up_to, peek, poke, store, total, zeros
 from sklogreg._rows.plain.algebra import Algebra
-from sklogreg._types import Floats
+from sklogreg._types import Floats, Integers
 
 
 @kernel("out", "sums")
@@ -36,13 +36,14 @@ def solve_diagonal(g: Floats, inverse: Floats, mean: Floats, balance: bool, out:
 
 @kernel("x", "slope")
 def coordinate_descent(
-    H: Floats, x: Floats, slope: Floats, l1: Floats, sweeps: int, enough: float, share: float
+    H: Floats, x: Floats, slope: Floats, l1: Floats, coordinates: Integers, sweeps: int, enough: float, share: float
 ) -> float:
     """`Algebra.coordinate_descent`."""
     gain = gained = 0.0
     for _ in range(sweeps):
         gain = 0.0
-        for j in range(len(x)):
+        for c in range(len(coordinates)):
+            j = coordinates[c]
             if H[j, j] > 0.0:
                 value = shrink(x[j] - slope[j] / H[j, j], l1[j] / H[j, j])
                 change = value - x[j]
@@ -70,6 +71,14 @@ class CompiledAlgebra(Algebra):
         return 10 + n_nonzero // 20
 
     def coordinate_descent(
-        self, H: Floats, x: Floats, slope: Floats, l1: Floats, sweeps: int, enough: float, share: float
+        self,
+        H: Floats,
+        x: Floats,
+        slope: Floats,
+        l1: Floats,
+        coordinates: Integers,
+        sweeps: int,
+        enough: float,
+        share: float,
     ) -> float:
-        return coordinate_descent(H, x, slope, l1, sweeps, enough, share)
+        return coordinate_descent(H, x, slope, l1, coordinates, sweeps, enough, share)

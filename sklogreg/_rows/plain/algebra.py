@@ -5,7 +5,7 @@ import math
 import numpy as np
 from scipy.linalg.blas import daxpy
 
-from sklogreg._types import Floats
+from sklogreg._types import Floats, Integers
 
 
 class Algebra:
@@ -24,29 +24,34 @@ class Algebra:
         return result
 
     def sweeps_per_solve(self, n_nonzero: int) -> int:
-        """How many sweeps of `coordinate_descent` cost as much as an exact solve for so many coefficients."""
-        return 2
+        """How many whole sweeps of `coordinate_descent` take no longer than an exact solve for so many coefficients."""
+        return 0
 
     def coordinate_descent(
-        self, H: Floats, x: Floats, slope: Floats, l1: Floats, sweeps: int, enough: float, share: float
+        self,
+        H: Floats,
+        x: Floats,
+        slope: Floats,
+        l1: Floats,
+        coordinates: Integers,
+        sweeps: int,
+        enough: float,
+        share: float,
     ) -> float:
-        """Lower a quadratic plus Σ l1·|x| in place, one coordinate at a time. ``slope`` follows its gradient.
+        """Lower a quadratic plus Σ l1·|x| in place, one of ``coordinates`` at a time. ``slope`` follows its gradient.
 
         Stop after a sweep that gains less than ``enough``, or than this ``share`` of all sweeps. Return its gain.
         """
-        coordinates = [
-            each for each in zip(range(len(x)), H.diagonal().tolist(), l1.tolist(), strict=True) if each[1] > 0
-        ]
         gain = gained = 0.0
         for _ in range(sweeps):
             gain = 0.0
-            for j, curvature, threshold in coordinates:
-                pull = curvature * (old := x.item(j)) - slope.item(j)
-                new = 0.0 if abs(pull) <= threshold else (pull - math.copysign(threshold, pull)) / curvature
-                if change := new - old:
-                    x[j] = new
-                    gain += curvature * change * change / 2
-                    daxpy(H[j], slope, len(x), change)
+            for j in coordinates.tolist():
+                curvature, threshold, old = H.item(j, j), l1.item(j), x.item(j)
+                if curvature > 0:
+                    pull = curvature * old - slope.item(j)
+                    x[j] = new = 0.0 if abs(pull) <= threshold else (pull - math.copysign(threshold, pull)) / curvature
+                    gain += curvature * (new - old) * (new - old) / 2
+                    daxpy(H[j], slope, len(x), new - old)
             gained += gain
             if gain <= enough + share * gained:
                 break

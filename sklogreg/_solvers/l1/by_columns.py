@@ -6,14 +6,12 @@ from sklogreg._objective.hessian import variances
 from sklogreg._objective.objective import Objective, Point
 from sklogreg._rows.block import Block
 from sklogreg._rows.source import MemoryRows
-from sklogreg._solvers.l1.working_set import working_set
+from sklogreg._solvers.l1.working_set import is_text, working_set
 from sklogreg._solvers.newton.method import NewtonMethod, Step
 from sklogreg._solvers.newton.renewal import Curvature
 from sklogreg._solvers.protocol import Accuracy, Solver
 from sklogreg._types import Floats
 
-#: Sparse data with this many columns is taken for text, whose columns correlate little.
-_VOCABULARY = 1000
 #: The copy is made only up to this many stored values: 200 MB.
 _LARGEST_COPY = 2**24
 #: A step usually takes as long as this many passes.
@@ -27,7 +25,7 @@ _LAST_GAIN = 30
 def suits_column_descent(objective: Objective) -> bool:
     """Whether this is text of two classes, large enough to compile for and small enough to copy."""
     rows = objective.rows
-    text = rows.sparse and rows.n_features >= _VOCABULARY and rows.n_classes == 2
+    text = is_text(rows) and rows.n_classes == 2
     return text and rows.in_memory and not rows.small and rows.n_values <= _LARGEST_COPY and objective.past is None
 
 

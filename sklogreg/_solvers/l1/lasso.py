@@ -33,7 +33,7 @@ class Hessian(NamedTuple):
     def solve(self, free: Integers, g: Floats) -> Floats:
         """H⁻¹·g over the free entries, with just enough ridge to outweigh rounding."""
         if self.root is None or not len(free):
-            return ridged_solver(self.matrix[free][:, free])(g)
+            return ridged_solver(self.matrix.take(free, axis=0).take(free, axis=1))(g)
         diagonal = self.matrix.diagonal()[free]
         ridge = np.diag(np.where(diagonal > 0, _ROOT_RIDGE * np.sqrt(diagonal), 1e150))
         return np.asarray(cho_solve((merge_roots([self.root[:, free], ridge]), False), g, check_finite=False))
@@ -51,17 +51,22 @@ def solve_lasso(
     """
 
     def assess(x: Floats) -> tuple[Floats, float]:
-        slope = g + H.product(x - start)
-        return slope, float((g + slope) @ (x - start) / 2 + l1 @ (np.abs(x) - np.abs(start)))
+        change = x - start
+        slope = g + H.product(change)
+        return slope, float((g + slope).dot(change) / 2 + l1.dot(np.abs(x) - start_sizes))
 
     algebra, x, slope, best, exact = objective.rows.algebra, start.copy(), g.copy(), 0.0, False
+    unpenalised, start_sizes = l1 == 0, np.abs(start)
     for _ in range(_MOST_ROUNDS):
-        sweeps = 1 if exact else algebra.sweeps_per_solve(int(np.count_nonzero(x)))
         used = x != 0
+        sweeps = 0 if exact else algebra.sweeps_per_solve(int(np.count_nonzero(used)))
+        # Without whole sweeps, one visit to the entries that want to leave zero sets their signs for the exact solve.
+        coordinates = np.arange(len(x)) if sweeps else (~used & (np.abs(slope) > l1)).nonzero()[0]
         # Sweeps gain less and less, so they go on until one gains far less than the whole solve may leave.
-        gain = algebra.coordinate_descent(H.matrix, x, slope, l1, sweeps, 1e-3 * enough, _ROUGH / 10)
-        x = x if tidy is None else tidy(x)
-        slope, best = assess(x)
+        gain = algebra.coordinate_descent(H.matrix, x, slope, l1, coordinates, sweeps or 1, 1e-3 * enough, _ROUGH / 10)
+        if gain or tidy:
+            x = x if tidy is None else tidy(x)
+            slope, best = assess(x)
         # Among correlated columns, a newcomer's own gain says little of what it will bring with the others.
         if exact and (not x[~used].any() or gain <= 1e-30 * loss):
             return x, -best, True
@@ -70,13 +75,13 @@ def solve_lasso(
         before, exact = best if exact else math.inf, False
         while not exact:
             # Head for the optimum under the present signs. Each time that is blocked, some entries become zero.
-            free, step = np.flatnonzero((x != 0) | (l1 == 0)), np.zeros_like(x)
+            free, step = ((x != 0) | unpenalised).nonzero()[0], np.zeros(len(x))
             objective.pay(costs.lasso_cost(len(free)))
             step[free] = -H.solve(free, slope[free] + l1[free] * np.sign(x[free]))
-            crossing = np.flatnonzero((x * (x + step) < 0) & (l1 > 0))
+            crossing = ((x * (x + step) < 0) & ~unpenalised).nonzero()[0]
             lengths, exact = -x[crossing] / step[crossing], not len(crossing)
             # Going as far as the first crossing is always safe. Further, with crossings stopped at zero, may be.
-            ranked = np.append(np.sort(lengths), 1.0)
+            ranked = [*sorted(lengths.tolist()), 1.0]
             for rank in sorted({len(lengths), len(lengths) // 2, len(lengths) // 8, 0}, reverse=True):
                 trial = x + ranked[rank] * step
                 trial[crossing[lengths <= ranked[rank]]] = 0.0

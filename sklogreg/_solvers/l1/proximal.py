@@ -2,7 +2,7 @@
 
 Each step minimises a quadratic model plus the L1 term over a working set: the columns in use, and those whose
 gradient most exceeds the penalty. See Yuan, Ho and Lin, "An improved GLMNET for L1-regularized logistic
-regression" (2012). When the working set is too large for its Hessian, the step is Newton-CG within one orthant.
+regression" (2012). When the working set's Hessian would cost too much, the step is Newton-CG within one orthant.
 """
 
 import math
@@ -14,7 +14,7 @@ from sklogreg._objective.hessian import merge_roots
 from sklogreg._objective.objective import Objective, Point
 from sklogreg._solvers.l1.lasso import Hessian, solve_lasso
 from sklogreg._solvers.l1.orthant import orthant_step
-from sklogreg._solvers.l1.working_set import working_set
+from sklogreg._solvers.l1.working_set import is_text, working_set
 from sklogreg._solvers.newton.diagonal import invert
 from sklogreg._solvers.newton.factor import LARGEST_QR, LEAST_RIDGE
 from sklogreg._solvers.newton.method import FLAT_STEPS, SAFETY, NewtonMethod, Step
@@ -22,6 +22,10 @@ from sklogreg._solvers.newton.renewal import Curvature
 from sklogreg._solvers.protocol import Accuracy, Solver
 from sklogreg._types import Floats, Integers
 
+#: Text's columns correlate little, so Newton-CG is quicker there once a Hessian costs more than this many passes.
+_DEAREST_TEXT_HESSIAN = 5
+#: Newton-CG that has not finished in this many steps has met correlated columns after all.
+_MOST_ORTHANT_STEPS = 15
 #: While steps gain more than this share of J, directions with almost no curvature would draw wild ones.
 _DAMPED_ABOVE = 0.01
 #: An estimate of the gap that has not shrunk at all is taken to shrink by this ratio, so it counts a hundredfold.
@@ -140,7 +144,15 @@ class ProximalNewton(NewtonMethod):
     def __init__(self, objective: Objective, accuracy: Accuracy, curvature: Curvature) -> None:
         super().__init__(objective, accuracy, curvature)
         self._model: _WorkingHessian | None = None
-        self._by_qr = False
+        self._by_qr, self._orthant_steps_left = False, _MOST_ORTHANT_STEPS
+
+    def _affords_hessian(self, n_columns: int) -> bool:
+        objective = self.objective
+        if (n_columns + 1) * objective.shape[1] > costs.LARGEST_FACTOR:
+            return False
+        if not is_text(objective.rows) or self._orthant_steps_left <= 0:
+            return True
+        return costs.plan(objective, self.curvature.level, n_columns).cost <= _DEAREST_TEXT_HESSIAN
 
     def _renew(self, point: Point, columns: Integers, damping: float) -> _WorkingHessian:
         plan = costs.plan(self.objective, costs.Level.EXACT if self._by_qr else self.curvature.level, len(columns))
@@ -164,10 +176,11 @@ class ProximalNewton(NewtonMethod):
     def propose(self, point: Point) -> Step:
         subgradient = self.objective.penalty.subgradient(point.theta, point.gradient)
         columns, complete = working_set(self.objective, point, subgradient)
-        if (len(columns) + 1) * point.theta.shape[1] <= costs.LARGEST_FACTOR:
+        if self._affords_hessian(len(columns)):
             step = self._hessian_step(point, columns, complete)
         else:
             self._model, step = None, orthant_step(self.objective, point, subgradient, self.accuracy)
+            self._orthant_steps_left -= 1
         # If the estimates shrink only by a steady ratio, the gap is the sum of all those to come.
         last_gap = self.curvature.last_gap
         ratio = min(max(step.gap / last_gap, 0.0), _SLOWEST_RATIO) if last_gap > 0 else 0.0
@@ -179,6 +192,7 @@ class ProximalNewton(NewtonMethod):
     def exact_step(self, point: Point) -> Step:
         """A step from a new, exact and undamped Hessian, whatever its cost."""
         self.curvature.level, self.curvature.last_gap, self._model = costs.Level.EXACT, 0.0, None
+        self._orthant_steps_left = 0
         return self.propose(point)
 
     def learn(self, old: Point, new: Point, *, creeping: bool) -> None:
@@ -188,7 +202,10 @@ class ProximalNewton(NewtonMethod):
 
     def recover(self, point: Point) -> bool:
         model, curvature = self._model, self.curvature
-        if model is None or (curvature.is_fresh(point) and not curvature.improve() and not model.damped):
+        if model is None:
+            untried, self._orthant_steps_left = self._orthant_steps_left > 0, 0
+            return untried
+        if curvature.is_fresh(point) and not curvature.improve() and not model.damped:
             return False
         self._model, curvature.last_gap = None, 0.0
         return True

@@ -3,11 +3,19 @@
 import numpy as np
 
 from sklogreg._objective.objective import Objective, Point
+from sklogreg._rows.source import Rows
 from sklogreg._solvers.newton.diagonal import invert
 from sklogreg._types import Floats, Integers
 
 #: The working set takes in at least this many new columns, and otherwise half as many as it has.
 _FEWEST_NEW = 150
+#: Sparse data with this many columns is taken for text.
+_VOCABULARY = 1000
+
+
+def is_text(rows: Rows) -> bool:
+    """Whether the rows are sparse and wide. The columns of such data correlate little, so they need no Hessian."""
+    return rows.sparse and rows.n_features >= _VOCABULARY
 
 
 def working_set(objective: Objective, point: Point, subgradient: Floats) -> tuple[Integers, bool]:

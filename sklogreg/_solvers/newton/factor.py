@@ -28,10 +28,10 @@ LEAST_RIDGE = 1e-14
 
 def ridged_solver(matrix: Floats) -> Callable[[Floats], Floats]:
     """g ↦ matrix⁻¹·g, with the least ridge that lets Cholesky through. The diagonal is overwritten."""
-    diagonal = matrix.diagonal().copy()
+    diagonal = np.where(matrix.diagonal() > 0, matrix.diagonal(), 1e300)
     # Rounding needs the first. The others are for a matrix that BFGS updates have left indefinite.
     for ridge in (LEAST_RIDGE, 1e-11, 1e-8, 1e-4):
-        np.fill_diagonal(matrix, np.where(diagonal > 0, diagonal * (1 + ridge), 1e300))
+        matrix.flat[:: len(matrix) + 1] = diagonal * (1 + ridge)
         factor, failed = lapack.dpotrf(matrix.T)
         if not failed and len(matrix):
             return functools.partial(_substitute, factor)
