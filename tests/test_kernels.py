@@ -34,7 +34,7 @@ def answers(block, theta, v, factors, rows, columns):
         block.loss(theta),
         *block.loss_and_gradient(theta),
         block.hessian_product(theta, v),
-        *block.moments(),
+        *block.survey(with_leverage=False),
         *block.moments(factors),
         block.take(rows, factors[:3, 0], columns),
         block.take(slice(0, 3), factors[:3, 0], columns),
@@ -60,6 +60,14 @@ def test_compiled_blocks_match_plain_ones(form, n, d, n_classes):
         assert_allclose(found, expected, rtol=1e-11, atol=1e-12)
     terms = [Terms(given[2][:, 0]), Terms(given[2][:3, 0], given[3], np.array([0, 1, 1]))]
     assert_allclose(*(block.outer_products(terms, given[4], 2) for block in (compiled, plain)), atol=1e-11)
+
+
+@pytest.mark.parametrize("form", [np.asarray, sp.csr_array])
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_the_compiled_leverage_is_near_the_plain(form, n_classes):
+    X, y = dense_data(8000, 5, n_classes)
+    rows = form(X), y.astype(np.int32), np.empty(0), n_classes, np.zeros(5), (0, 8000)
+    assert_allclose(*(make_block(*rows, small=small).leverage() for small in (False, True)), rtol=0.15)
 
 
 @pytest.mark.parametrize("n_classes", [2, 4])

@@ -74,7 +74,7 @@ def _sampled_terms(block: Block, P: Floats, budget: float) -> Terms:
     """About ``budget`` terms, drawn by their size and scaled so that they add up to an estimate of them all."""
     variance = variances(block, P)
     # Each class gets an equal part of the budget, so that a rare one is as well described as any other.
-    importance = np.multiply(variance.T, sampling.leverage(block), order="C")
+    importance = np.multiply(variance.T, block.leverage(), order="C")
     rate = sampling.sampling_rate(importance, budget / len(importance), most=block.n_classes - 1)
     drawn, multiple = sampling.draw((importance * rate).ravel())
     if block.n_classes == 2:

@@ -47,9 +47,9 @@ def _sample_size(rows: Rows) -> int:
 _Drawn = tuple[Matrix, Integers, Floats]
 
 
-def _draw(block: Block, squares: Floats, share: float, favour: Floats) -> _Drawn:
+def _draw(block: Block, share: float, favour: Floats) -> _Drawn:
     """Copy about this share of the block's rows, weighted so that sums over them estimate the block's."""
-    chances = favour.take(block.y) * sampling.leverage(block, squares)
+    chances = favour.take(block.y) * block.leverage()
     if block.weight.size:
         chances *= block.weight
     chances *= sampling.sampling_rate(chances, share * block.n_rows + 1)
@@ -59,11 +59,11 @@ def _draw(block: Block, squares: Floats, share: float, favour: Floats) -> _Drawn
 
 
 def _survey_block(block: Block, share: float, favour: Floats | None) -> tuple[Floats, Floats, list[_Drawn]]:
-    sums, squares = block.moments()
+    sums, squares = block.survey(with_leverage=favour is not None)
     if not np.isfinite(squares).all():
         refuse_non_finite(block.X)
-        return np.zeros(len(sums)), squares[:, 0], []
-    return sums[:, 0], squares[:, 0], [] if favour is None else [_draw(block, squares, share, favour)]
+        return np.zeros(len(sums)), squares, []
+    return sums, squares, [] if favour is None else [_draw(block, share, favour)]
 
 
 def _join(drawn: list[_Drawn], rows: Rows) -> MemoryRows:

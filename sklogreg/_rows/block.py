@@ -29,6 +29,11 @@ def width_for(n_classes: int) -> int:
     return 1 if n_classes == 2 else n_classes
 
 
+def inverse_mean_squares(squares: Floats) -> Floats:
+    """1/(each column's mean square), or zero if there is none. The sums of ``squares`` end with the total weight."""
+    return np.divide(squares[-1], squares, out=np.zeros(squares.shape), where=squares > 1e-290)
+
+
 class Terms(NamedTuple):
     """Outer products factor·x·xᵀ, sorted by the group whose sum each belongs to."""
 
@@ -48,8 +53,7 @@ class Block(ABC):
         self.X, self.n_classes, self.centre, self.span = X, n_classes, centre, span
         self.y, self.weight = y[span[0] : span[1]], weight[span[0] : span[1]]
         self.n_rows, self.n_features = span[1] - span[0], int(X.shape[1])
-        #: How unusual each row is, once `sampling.leverage` has worked it out.
-        self.leverage: Array | None = None
+        self._leverage: Array | None = None
         self._linearised: tuple[Floats, Floats] | None = None
 
     @abstractmethod
@@ -73,14 +77,29 @@ class Block(ABC):
         """The Hessian of Σ weight·loss at θ, times v."""
 
     @abstractmethod
-    def moments(self, factors: Floats | None = None) -> tuple[Floats, Floats]:
-        """Σ x ⊗ factors and Σ x² ⊗ factors. The default for the factors is one column, of the weights."""
+    def moments(self, factors: Floats) -> tuple[Floats, Floats]:
+        """Σ x ⊗ factors and Σ x² ⊗ factors, for factors with a row for each row."""
+
+    @abstractmethod
+    def survey(self, *, with_leverage: bool) -> tuple[Floats, Floats]:
+        """Σ weight·x and Σ weight·x². On request, work out the `leverage` in the same pass."""
 
     @abstractmethod
     def take(self, rows: Integers | slice, scale: Floats, columns: Integers) -> Floats:
         """A dense copy of scale·x for some rows, over some columns and the intercept."""
 
     # The rest is built on those.
+
+    def _keep_leverage(self, leverage: Floats) -> None:
+        # A row of zero weight is not in the mean squares, so nothing bounds its leverage.
+        self._leverage = (np.fmin(leverage, 1e30) if self.weight.size else leverage)[:, 0].astype(np.float32)
+
+    def leverage(self) -> Array:
+        """About Σ x²/(the column's mean square) for each row. It is large for an outlier and for a rare dummy."""
+        if self._leverage is None:
+            self.survey(with_leverage=True)
+        assert self._leverage is not None
+        return self._leverage
 
     def probabilities_at(self, theta: Floats) -> Floats:
         """`probabilities`, kept for as long as the same array is passed."""

@@ -5,11 +5,11 @@ from functools import cached_property
 
 import numpy as np
 
-from sklogreg._rows.block import SCATTER_COST, Block, Terms
+from sklogreg._rows.block import SCATTER_COST, Block, Terms, inverse_mean_squares
 from sklogreg._rows.compiled import outer_products, passes
 from sklogreg._rows.compiled.layout import class_axis, kernel_form, pad, shift_for, unpad, zeros
 from sklogreg._rows.compiled.tiles import PAGE_COLUMNS
-from sklogreg._types import Floats, Integers, Matrix
+from sklogreg._types import Array, Floats, Integers, Matrix
 
 _NO_VALUES: Floats = np.empty((0, 0))
 #: With more than two classes a dense tile is copied, and the copy is held to about this many values.
@@ -33,21 +33,27 @@ class CompiledBlock(Block):
     """Rows in any format that the kernels read. Nothing is copied."""
 
     @cached_property
-    def _shift(self) -> Floats:
-        return shift_for(self.X, self.centre)
+    def _arguments(self) -> tuple[Array | tuple[Array, Integers, Integers], Floats, int]:
+        """X and its shift as the kernels take them, and the length of a tile."""
+        return kernel_form(self.X), shift_for(self.X, self.centre), _tile_rows(self.X, self.n_classes)
 
     def _sweep(
         self, task: int, theta: Floats | None, values: Floats = _NO_VALUES, n_sums: int = 0
     ) -> tuple[float, list[Floats]]:
         """Run `passes.sweep`. Return its result, and the ``n_sums`` sums over the columns that the task makes."""
+        (X, shift, length), dense = self._arguments, isinstance(self.X, np.ndarray)
         width = max(values.shape[1], 1) if theta is None else theta.shape[1]
-        classes, length = class_axis(self.n_classes, width), _tile_rows(self.X, self.n_classes)
-        sums = [zeros(self.n_features + 4 if k < n_sums else 0, classes) for k in range(2)]
-        W = sums[0] if theta is None else pad(theta, self.n_classes)
-        copied = length * (self.n_features + 4) if classes and isinstance(self.X, np.ndarray) else 0
-        scratch = *np.empty((2, length, *classes)), np.empty((3, length)), np.empty(copied)
-        rows = self._shift, self.span, self.y, self.weight
-        result = passes.sweep(kernel_form(self.X), W, *rows, task, width, values, *sums, *scratch)
+        classes = class_axis(self.n_classes, width)
+        if task == passes.SURVEY and values.size and not dense:
+            # Each tile refreshes one number for each column, so a tile of sparse rows must be long enough to pay.
+            length = (self.n_features + 256) & ~3
+        sums = [zeros((self.n_features + 4) * (k < n_sums), classes) for k in range(2)]
+        W = zeros(self.n_features + 1, classes) if theta is None else pad(theta, self.n_classes)
+        Z, E, terms = np.empty((length, *classes)), np.empty((length, *classes)), np.empty((3, length))
+        T = np.empty(length * (self.n_features + 4) if classes and dense else 0)
+        result = passes.sweep(
+            X, W, shift, self.span, self.y, self.weight, task, width, values, sums[0], sums[1], Z, E, terms, T
+        )
         return result, [unpad(each[:-3], self.n_classes, width) for each in sums[:n_sums]]
 
     def fill(self, task: int, theta: Floats, out: Floats) -> bool:
@@ -74,10 +80,22 @@ class CompiledBlock(Block):
     def hessian_product(self, theta: Floats, v: Floats) -> Floats:
         return self._sweep(passes.HESSIAN_PRODUCT, v, self.probabilities_at(theta), n_sums=1)[1][0]
 
-    def moments(self, factors: Floats | None = None) -> tuple[Floats, Floats]:
-        values = _NO_VALUES if factors is None else np.ascontiguousarray(factors)
-        sums, squares = self._sweep(passes.MOMENTS, None, values, n_sums=2)[1]
+    def moments(self, factors: Floats) -> tuple[Floats, Floats]:
+        sums, squares = self._sweep(passes.MOMENTS, None, np.ascontiguousarray(factors), n_sums=2)[1]
         return sums, squares
+
+    def survey(self, *, with_leverage: bool) -> tuple[Floats, Floats]:
+        leverage = np.empty((self.n_rows * with_leverage, 1))
+        sums, squares = self._sweep(passes.SURVEY, None, leverage, n_sums=2)[1]
+        if with_leverage:
+            # Too little was known of the columns at first, so the first rows are visited again.
+            start, early = self.span[0], self.n_rows // 8
+            first_rows = CompiledBlock(
+                self.X, self.y[:0], self.weight[:0], self.n_classes, self.centre, (start, start + early)
+            )
+            first_rows.fill(passes.SQUARED_SCORES, inverse_mean_squares(squares), leverage[:early])
+            self._keep_leverage(leverage)
+        return sums[:, 0], squares[:, 0]
 
     def _places(self, columns: Integers) -> Integers:
         """For sparse rows, each column's place among ``columns``, or −1."""
@@ -92,17 +110,17 @@ class CompiledBlock(Block):
     def take(self, rows: Integers | slice, scale: Floats, columns: Integers) -> Floats:
         out = np.empty((len(scale), len(columns) + 1))
         columns = columns if isinstance(self.X, np.ndarray) else self._places(columns)
-        outer_products.take(kernel_form(self.X), self._shift, self._numbers(rows), np.array(scale), columns, out)
+        outer_products.take(*self._arguments[:2], self._numbers(rows), np.array(scale), columns, out)
         return out
 
     def outer_products(self, batches: Iterable[Terms], columns: Integers, n_groups: int) -> Floats:
         density = self.X.size / self.X.shape[0] / self.n_features
         if SCATTER_COST * density**2 >= 1:
             return super().outer_products(batches, columns, n_groups)
-        X, size = kernel_form(self.X), len(columns) + 1
+        (X, shift, _), size = self._arguments, len(columns) + 1
         halves, scratch = np.zeros((n_groups, size, size)), (np.empty(size + 1, np.intp), np.empty(size + 1))
         for factor, rows, group in batches:
             rows = self._numbers(slice(None) if rows is None else rows)
             group = np.zeros_like(rows) if group is None else group
-            outer_products.add_sparse(X, self._shift, rows, group, factor, self._places(columns), *scratch, halves)
+            outer_products.add_sparse(X, shift, rows, group, factor, self._places(columns), *scratch, halves)
         return halves + halves.mT

@@ -6,9 +6,10 @@ loops directly, with no function in between.
 
 import contextlib
 import functools
+import gc
 import hashlib
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from types import FunctionType
 from typing import Any, TypeVar, cast
@@ -23,8 +24,9 @@ F = TypeVar("F", bound=Callable[..., Any])
 # Only fused multiply-adds are allowed: reordering would undo the centring, and NaN must reach the result.
 # Kernels never allocate, so they go without numba's reference counts, which cost more than a short row does.
 _OPTIONS = {"fastmath": {"contract"}, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+#: The kernels, and the plain modules whose constants they share.
 #: Read on import, so that they are the sources of the running code even if the package is upgraded later.
-_SOURCES = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
+_SOURCES = b"".join(path.read_bytes() for path in sorted(Path(__file__).parents[1].glob("*/*.py")))
 
 
 def inline(function: F) -> F:
@@ -70,12 +72,25 @@ def kernel(*writes: str) -> Callable[[F], F]:
             key = _variant(args[0]), _variant(args[1])
             compiled = variants.get(key)
             if compiled is None:
-                compiled = variants[key] = _compile(function, writes, args)
+                with _collector_paused():
+                    compiled = variants[key] = _compile(function, writes, args)
             return compiled(*args)
 
         return cast(F, call)
 
     return decorate
+
+
+@contextlib.contextmanager
+def _collector_paused() -> Iterator[None]:
+    """numba makes so many objects that collecting garbage would take a quarter of the time to load a cached kernel."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if enabled:
+            gc.enable()
 
 
 def _variant(argument: Any) -> Any:

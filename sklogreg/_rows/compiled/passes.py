@@ -12,9 +12,10 @@ from sklogreg._rows.compiled.loss import curvature_product, exponentiate, losses
 from sklogreg._rows.compiled.tiles import add_product, add_rows, copy_tile
 from sklogreg._types import Floats, Integers, Span
 
-#: The tasks. `MOMENTS` reads each row's factors from ``values``, or takes the weights if that is empty, and
-#: `HESSIAN_PRODUCT` reads its probabilities. The four after `LOSS` write their results there.
-MOMENTS, HESSIAN_PRODUCT, LOSS, PROBABILITIES, LOG_PROBABILITIES, SCORES, SQUARED_SCORES = range(7)
+#: The tasks. `MOMENTS` reads each row's factors from ``values``, and `HESSIAN_PRODUCT` reads its probabilities.
+#: `SURVEY` takes the weights for factors, and writes each row's leverage to ``values`` unless that is empty. The four
+#: tasks after `LOSS` write their results there.
+SURVEY, MOMENTS, HESSIAN_PRODUCT, LOSS, PROBABILITIES, LOG_PROBABILITIES, SCORES, SQUARED_SCORES = range(8)
 
 
 @kernel("W", "values", "sums", "squares", "Z", "E", "terms", "T")
@@ -33,12 +34,14 @@ def sweep(
         tile = rows[0] + start, rows[0] + start + count
         copy_tile(X, Z, shift, task == SQUARED_SCORES, tile, T)
 
-        if task == MOMENTS:
-            for t in range(count):
-                fallback = peek(weight, start + t) if weight.size else 1.0
-                for k in range(lanes):
-                    given = values.size > 0 and k < width
-                    poke(Z, t * lanes + k, peek(values, (start + t) * width + k) if given else fallback)
+        if task <= MOMENTS:
+            for p in range(0, count * lanes, 4):
+                store(Z, p, zeros(4) + 1.0)
+            if task == MOMENTS or weight.size:
+                for t in range(count):
+                    for k in range(1 if W.ndim == 1 else width):
+                        place = (start + t) * width + k
+                        poke(Z, t * lanes + k, peek(values, place) if task == MOMENTS else peek(weight, place))
         else:
             if W.ndim == 1:
                 for t in range(0, count, 4):
@@ -75,4 +78,13 @@ def sweep(
             copy_tile(X, Z, shift, True, tile, T)
             add_product(X, Z, squares, shift, True, True, tile, T)
             add_rows(Z, count, squares)
+        if task == SURVEY and values.size:
+            # The leverage is taken against the mean squares so far, whose inverses go to W.
+            for j in range(0, (len(W) - 1) * lanes, lanes):
+                poke(W, j, peek(squares, (len(W) - 1) * lanes) / peek(squares, j) if peek(squares, j) > 1e-290 else 0.0)
+            for p in range(0, count * lanes, 4):
+                store(Z, p, zeros(4) + 1.0)
+            add_product(X, W, Z, shift, True, False, tile, T)
+            for t in range(count):
+                poke(values, start + t, peek(Z, t * lanes))
     return result

@@ -52,37 +52,38 @@ def _dense_product(
 ) -> None:
     lines, span = (rows, (0, X.shape[1])) if in_c_order(X) else ((0, X.shape[1]), rows)
     last, left = lines[1] - 1, (span[1] - span[0]) & 3
-    for a in range(lines[0], lines[1], 4):
-        a1, a2, a3 = lesser(a + 1, last), lesser(a + 2, last), lesser(a + 3, last)
-        b = span[0]
-        if transposed != in_c_order(X):  # out[a] += line a · v
+    if transposed != in_c_order(X):  # out[a] += line a · v
+        for a in range(lines[0], lines[1], 4):
+            four, b = (a, lesser(a + 1, last), lesser(a + 2, last), lesser(a + 3, last)), span[0]
             s0 = s1 = s2 = s3 = zeros(4)
             while b < span[1] - left:
                 factor = load(v, b - span[0], s0)
-                x0, x1, x2, x3 = load_lines(X, (a, a1, a2, a3), b, 4, shift, square)
+                x0, x1, x2, x3 = load_lines(X, four, b, 4, shift, square)
                 s0, s1, s2, s3 = s0 + x0 * factor, s1 + x1 * factor, s2 + x2 * factor, s3 + x3 * factor
-                _prefetch_next(X, lines, span, a, b, transposed)
+                _prefetch_next(X, lines, span, a, b, not in_c_order(X))
                 b += 4
             if left:
                 factor = load_up_to(v, b - span[0], left)
-                x0, x1, x2, x3 = load_lines(X, (a, a1, a2, a3), b, left, shift, square)
+                x0, x1, x2, x3 = load_lines(X, four, b, left, shift, square)
                 s0, s1, s2, s3 = s0 + x0 * factor, s1 + x1 * factor, s2 + x2 * factor, s3 + x3 * factor
+                _prefetch_next(X, lines, span, a, b, not in_c_order(X))
             store(out, a - lines[0], load(out, a - lines[0], s0) + totals(s0, s1, s2, s3, lines[1] - a))
-        else:  # out += Σ v[a] · line a
+    else:  # out += Σ v[a] · line a
+        for a in range(lines[0], lines[1], 4):
+            four, b = (a, lesser(a + 1, last), lesser(a + 2, last), lesser(a + 3, last)), span[0]
             v0 = peek(v, a - lines[0])
-            v1 = peek(v, a1 - lines[0]) if a1 > a else 0.0
-            v2 = peek(v, a2 - lines[0]) if a2 > a1 else 0.0
-            v3 = peek(v, a3 - lines[0]) if a3 > a2 else 0.0
+            v1 = peek(v, a + 1 - lines[0]) if a + 1 <= last else 0.0
+            v2 = peek(v, a + 2 - lines[0]) if a + 2 <= last else 0.0
+            v3 = peek(v, a + 3 - lines[0]) if a + 3 <= last else 0.0
             while b < span[1] - left:
-                x0, x1, x2, x3 = load_lines(X, (a, a1, a2, a3), b, 4, shift, square)
+                x0, x1, x2, x3 = load_lines(X, four, b, 4, shift, square)
                 store(out, b - span[0], load(out, b - span[0], x0) + (x0 * v0 + x1 * v1 + x2 * v2 + x3 * v3))
-                _prefetch_next(X, lines, span, a, b, transposed)
+                _prefetch_next(X, lines, span, a, b, in_c_order(X))
                 b += 4
             if left:
-                x0, x1, x2, x3 = load_lines(X, (a, a1, a2, a3), b, left, shift, square)
+                x0, x1, x2, x3 = load_lines(X, four, b, left, shift, square)
                 store(out, b - span[0], load(out, b - span[0], x0) + (x0 * v0 + x1 * v1 + x2 * v2 + x3 * v3))
-        if left:
-            _prefetch_next(X, lines, span, a, b, transposed)
+                _prefetch_next(X, lines, span, a, b, in_c_order(X))
 
 
 # Dense, more classes. Each value is used many times, so the tile is first copied to T as centred float64, in X's own

@@ -6,7 +6,7 @@ from types import ModuleType
 import numpy as np
 import scipy.sparse as sp
 
-from sklogreg._rows.block import Block
+from sklogreg._rows.block import Block, inverse_mean_squares
 from sklogreg._rows.plain import loss
 from sklogreg._types import Integers, Matrix, Tensor
 
@@ -75,9 +75,14 @@ class DenseBlock(Block):
         change = loss.curvature_product(self._xp, self.probabilities_at(theta).T, self._scores(v))
         return self._column_sums(self._weighted(change))
 
-    def moments(self, factors: Tensor | None = None) -> tuple[Tensor, Tensor]:
-        factors = self._weights[None, :] if factors is None else factors.T
-        return self._column_sums(factors), self._column_sums(factors, squared=True)
+    def moments(self, factors: Tensor) -> tuple[Tensor, Tensor]:
+        return self._column_sums(factors.T), self._column_sums(factors.T, squared=True)
+
+    def survey(self, *, with_leverage: bool) -> tuple[Tensor, Tensor]:
+        sums, squares = self.moments(self._weights[:, None])
+        if with_leverage:
+            self._keep_leverage(self.scores(inverse_mean_squares(squares), squared=True))
+        return sums[:, 0], squares[:, 0]
 
     def take(self, rows: Integers | slice, scale: Tensor, columns: Integers) -> Tensor:
         xp, design = self._xp, self._design
