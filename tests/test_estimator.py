@@ -148,7 +148,7 @@ def test_pickles_name_nothing_private(base):
     assert_array_equal(pickle.loads(saved).predict_proba(base[0]), model.predict_proba(base[0]))
 
 
-@pytest.mark.parametrize(("version", "scoring"), [(1, "auto"), (2, "neg_log_loss")])
+@pytest.mark.parametrize(("version", "scoring"), [(1, "auto"), (2, "neg_log_loss"), (3, "neg_log_loss")])
 def test_models_saved_in_each_format_still_work(base, version, scoring):
     saved = pickle.loads((Path(__file__).parent / "saved" / f"format-{version}.pickle").read_bytes())
     X, y = base
@@ -159,7 +159,7 @@ def test_models_saved_in_each_format_still_work(base, version, scoring):
         before = cost(saved[name], terms, y)
         assert cost(saved[name].partial_fit(terms, y, total_weight=300), terms, y) < 1.01 * before
     assert saved["map"].get_feature_names_out()[-1] == "x2^2"
-    # Both were saved with scoring="neg_log_loss", under which the first format's score was the accuracy.
+    # All were saved with scoring="neg_log_loss", under which the first format's score was the accuracy.
     assert (saved["cv"].scoring, saved["cv"].score(terms, y) > 0) == (scoring, version == 1)
 
 
