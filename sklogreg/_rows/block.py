@@ -31,7 +31,9 @@ def width_for(n_classes: int) -> int:
 
 def inverse_mean_squares(squares: Floats) -> Floats:
     """1/(each column's mean square), or zero if there is none. The sums of ``squares`` end with the total weight."""
-    return np.divide(squares[-1], squares, out=np.zeros(squares.shape), where=squares > 1e-290)
+    inverse = np.zeros(squares.shape)
+    np.divide(squares[-1], squares, out=inverse, where=squares > 1e-290)
+    return inverse
 
 
 class Terms(NamedTuple):

@@ -3,7 +3,7 @@
 Kernels allocate nothing and check no bounds: their callers supply every buffer. They share these conventions.
 
 - ``X`` is a contiguous array in C or Fortran order, or the CSR triple ``(data, indices, indptr)``.
-- ``shift`` is subtracted from each stored value as it is read. It ends in four zeros. For CSR it may be empty.
+- ``shift`` is the centre and then four zeros, or for CSR may be empty. It is subtracted as each value is read.
 - ``W`` holds one row for each column of ``X`` and then the intercept. It is a vector for two classes. For
   more it is a matrix, padded with zeros to a multiple of four classes.
 - ``Z`` is scratch space for the scores of one tile of rows, padded like ``W``, with a multiple of four rows.

@@ -7,7 +7,7 @@ import numpy as np
 
 from sklogreg._rows.block import SCATTER_COST, Block, Terms, inverse_mean_squares
 from sklogreg._rows.compiled import outer_products, passes
-from sklogreg._rows.compiled.layout import class_axis, kernel_form, pad, shift_for, unpad, zeros
+from sklogreg._rows.compiled.layout import class_axis, kernel_form, pad, shift_for, unpad
 from sklogreg._rows.compiled.tiles import PAGE_COLUMNS
 from sklogreg._types import Array, Floats, Integers, Matrix
 
@@ -47,8 +47,8 @@ class CompiledBlock(Block):
         if task == passes.SURVEY and values.size and not dense:
             # Each tile refreshes one number for each column, so a tile of sparse rows must be long enough to pay.
             length = (self.n_features + 256) & ~3
-        sums = [zeros((self.n_features + 4) * (k < n_sums), classes) for k in range(2)]
-        W = zeros(self.n_features + 1, classes) if theta is None else pad(theta, self.n_classes)
+        sums = [np.zeros(((self.n_features + 4) * (k < n_sums), *classes)) for k in range(2)]
+        W = np.zeros((self.n_features + 1, *classes)) if theta is None else pad(theta, self.n_classes)
         Z, E, terms = np.empty((length, *classes)), np.empty((length, *classes)), np.empty((3, length))
         T = np.empty(length * (self.n_features + 4) if classes and dense else 0)
         result = passes.sweep(

@@ -5,8 +5,6 @@ import numpy as np
 from sklogreg._types import Array, Floats, Integers, Matrix
 
 _UNSIGNED = {4: np.uint32, 8: np.uint64}
-#: With fewer rows than this, the coefficients stay in the cache however they are aligned.
-_CACHED_ROWS = 1000
 
 
 def unsigned(indices: Integers) -> Integers:
@@ -29,20 +27,11 @@ def class_axis(n_classes: int, width: int) -> tuple[int, ...]:
     return () if n_classes == 2 else (-(-width // 4) * 4,)
 
 
-def zeros(n_rows: int, classes: tuple[int, ...]) -> Floats:
-    """Zeros for coefficients. In a large matrix, whose rows are visited at random, none straddles a cache line."""
-    if not classes or n_rows < _CACHED_ROWS:
-        return np.zeros((n_rows, *classes))
-    memory = np.zeros(n_rows * classes[0] + 8)
-    start = -memory.__array_interface__["data"][0] // 8 % 8
-    return memory[start : start + n_rows * classes[0]].reshape(n_rows, -1)
-
-
 def pad(theta: Floats, n_classes: int) -> Floats:
     """θ as the kernels for so many classes take it. For two classes this may be a view."""
     if n_classes == 2:
         return theta.ravel()
-    padded = zeros(len(theta), class_axis(n_classes, theta.shape[1]))
+    padded = np.zeros((len(theta), *class_axis(n_classes, theta.shape[1])))
     padded[:, : theta.shape[1]] = theta
     return padded
 

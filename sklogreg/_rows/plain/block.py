@@ -56,7 +56,7 @@ class DenseBlock(Block):
     def _loss_and_residuals(self, theta: Tensor) -> tuple[float, Tensor]:
         formula = loss.logistic if self.n_classes == 2 else loss.softmax
         losses, residuals = formula(self._xp, self._scores(theta), self._targets)
-        return losses[..., 0, :] @ self._weights, residuals
+        return self._xp.vecdot(losses[..., 0, :], self._weights), residuals
 
     def scores(self, theta: Tensor, *, squared: bool = False) -> Tensor:
         return self._scores(theta, squared).T

@@ -10,7 +10,7 @@ import numpy as np
 
 from sklogreg._objective.objective import Objective, Point
 from sklogreg._rows.batches import Batches, UpdateRule
-from sklogreg._solvers.protocol import ENOUGH_ITERATIONS, Iterate, Method
+from sklogreg._solvers.protocol import Iterate, Method
 from sklogreg._types import Floats, Integers
 
 #: Below this many nanoseconds a pass, calling it from Python would cost more than the pass. Many iterations are then
@@ -18,6 +18,8 @@ from sklogreg._types import Floats, Integers
 _TINY_PASS = 2e4
 #: Nanoseconds of iterations in each such call: long enough to hide it, and little to discard.
 _RUN_AHEAD = 1e6
+#: So many iterations of batch descent take only a few milliseconds in Python.
+_SHORT_RUN = 100
 
 
 class Schedule(StrEnum):
@@ -76,7 +78,7 @@ class Pace:
 def descent(objective: Objective, theta: Floats, pace: Pace, settings: Settings, max_iter: int) -> Method:
     """Batch, mini-batch or stochastic descent. ``objective`` must be uncentred."""
     # Only a long run on few rows repays compiling the updates of batch descent.
-    long_and_tiny = max_iter > ENOUGH_ITERATIONS and _runs_ahead(objective)
+    long_and_tiny = max_iter > _SHORT_RUN and _runs_ahead(objective)
     if settings.batch_size is None and not long_and_tiny:
         return _batch_descent(objective, theta, pace, settings.norms)
     return _descent_by_rows(objective, theta, pace, settings, max_iter)

@@ -26,16 +26,10 @@ from sklogreg._types import Floats, Integers
 _DEAREST_TEXT_HESSIAN = 5
 #: Newton-CG that has not finished in this many steps has met correlated columns after all.
 _MOST_ORTHANT_STEPS = 15
-#: While steps gain more than this share of J, directions with almost no curvature would draw wild ones.
-_DAMPED_ABOVE = 0.01
 #: An estimate of the gap that has not shrunk at all is taken to shrink by this ratio, so it counts a hundredfold.
 _SLOWEST_RATIO = 0.99
 #: A column that the sample missed gets this share of its usual curvature.
 _UNSEEN = 0.1
-#: A step whose curvature is off by more than this factor tells of a different place, and would spoil the model.
-_SURPRISE = 100
-#: A Hessian that is exact and costs at most this many passes is renewed too often to gain by BFGS updates.
-_WORTH_UPDATING = 4
 #: A direction's curvature may be this many times less than the ridge that stands in for it, and its gain as much more.
 _BELOW_RIDGE = 1e8
 #: A root makes each step several times dearer, so it waits until steps gain less than this share of J.
@@ -43,17 +37,11 @@ _ROOT_BELOW = 1e-4
 
 
 class _WorkingHessian:
-    """The Hessian over a working set, kept in step with the gradient by BFGS updates until it is replaced.
+    """The Hessian over a working set. With ``by_qr``, a root of it is kept too, for columns too dependent to square."""
 
-    ``damping`` adds that share of each column's usual curvature. With ``by_qr``, a square root of the matrix is kept
-    too, for columns too nearly dependent to be squared.
-    """
-
-    def __init__(
-        self, objective: Objective, point: Point, columns: Integers, plan: costs.Plan, damping: float, by_qr: bool
-    ) -> None:
+    def __init__(self, objective: Objective, point: Point, columns: Integers, plan: costs.Plan, by_qr: bool) -> None:
         self.objective, self.point, self.plan, self.source = objective, point, plan, plan.source
-        self.damped, self.by_qr = damping > 0, by_qr
+        self.by_qr = by_qr
         self.rows, width = np.concatenate([columns, [objective.rows.n_features]]), objective.shape[1]
         ridge = objective.penalty.curvature(len(self.rows)).repeat(width)
         self.thresholds = objective.penalty.thresholds(len(self.rows)).repeat(width)
@@ -63,12 +51,12 @@ class _WorkingHessian:
         usual = (objective.survey.mean_square[self.rows, None] * diagonal[-width:]).ravel()
         # A sample may miss a rare column altogether, and coordinate descent would then never move it.
         self._unseen = (diagonal <= 0) & (usual > 0)
-        diagonal += usual * np.where(diagonal > 0, damping, 1e-30 if plan.exact else _UNSEEN)
+        diagonal += usual * self._unseen * (1e-30 if plan.exact else _UNSEEN)
         if not objective.free[-1]:
             self.matrix[-width:] = self.matrix[:, -width:] = 0.0
         self.root: Floats | None = None
         if by_qr:
-            added = np.diag(np.sqrt(ridge + usual * damping))
+            added = np.diag(np.sqrt(ridge))
             self.root = merge_roots([objective.hessian_root(point.theta, columns), added])
             self.root[:, -width:] *= objective.free[-1]
 
@@ -100,11 +88,11 @@ class _WorkingHessian:
         held_back = LEAST_RIDGE * float(np.vdot(diagonal, step**2))
         return _BELOW_RIDGE * held_back > allowed and (held_back > gain / 100 or gain <= allowed)
 
-    def serves(self, point: Point, columns: Integers, damping: float) -> bool:
-        """Whether this matrix covers the working set, and has no damping that is no longer wanted."""
+    def covers(self, point: Point, columns: Integers) -> bool:
+        """Whether the working set lies within this matrix's columns."""
         covered = np.zeros(len(point.theta), dtype=bool)
         covered[self.rows] = True
-        return (damping > 0 or not self.damped) and bool(covered[columns].all())
+        return bool(covered[columns].all())
 
     def step(self, point: Point, accuracy: Accuracy) -> tuple[Floats, float, bool]:
         """The step to the model's minimum, its gain there, and whether that gain can be believed."""
@@ -124,14 +112,6 @@ class _WorkingHessian:
         # and still show the gap. With a root, the gradient's own rounding keeps it going, and a hundredfold will do.
         negligible = abs(fall) < (1e-6 if self.root is None else 1e-2) * accuracy.required * point.loss
         return step, fall, (exact and fall >= 0) or negligible
-
-    def update(self, old: Point, new: Point) -> None:
-        """Apply the BFGS update for a step."""
-        step, change = ((new.theta - old.theta)[self.rows].ravel(), (new.gradient - old.gradient)[self.rows].ravel())
-        expected = self.matrix @ step
-        if _SURPRISE * (step @ expected) > step @ change > (step @ expected) / _SURPRISE > 0:
-            both = np.array([change / math.sqrt(step @ change), expected / math.sqrt(step @ expected)])
-            self.matrix += both.T @ (both * [[1], [-1]])
 
 
 class ProximalNewton(NewtonMethod):
@@ -154,24 +134,22 @@ class ProximalNewton(NewtonMethod):
             return True
         return costs.plan(objective, self.curvature.level, n_columns).cost <= _DEAREST_TEXT_HESSIAN
 
-    def _renew(self, point: Point, columns: Integers, damping: float) -> _WorkingHessian:
+    def _renew(self, point: Point, columns: Integers) -> _WorkingHessian:
         plan = costs.plan(self.objective, costs.Level.EXACT if self._by_qr else self.curvature.level, len(columns))
-        self._model = _WorkingHessian(self.objective, point, columns, plan, damping, self._by_qr)
+        self._model = _WorkingHessian(self.objective, point, columns, plan, self._by_qr)
         self.curvature.install(self._model, plan)
         return self._model
 
     def _hessian_step(self, point: Point, columns: Integers, complete: bool) -> Step:
-        model, gained = self._model, self.curvature.last_gap / point.loss
-        damping = min(_DAMPED_ABOVE, gained / 10) if gained > _DAMPED_ABOVE else 0.0
-        if model is None or not model.serves(point, columns, damping) or self.curvature.due(self.objective, point):
-            model = self._renew(point, columns, damping)
+        model = self._model
+        if model is None or not model.covers(point, columns) or self.curvature.due(self.objective, point):
+            model = self._renew(point, columns)
         direction, gap, solved = model.step(point, self.accuracy)
         if model.needs_root(direction, gap, point.loss, self.accuracy):
             self._by_qr = True
-            model = self._renew(point, columns, damping)
+            model = self._renew(point, columns)
             direction, gap, solved = model.step(point, self.accuracy)
-        sound = complete and solved and not model.damped
-        return Step(direction, -gap, gap, gap if sound else math.inf, hessian=model)
+        return Step(direction, -gap, gap, gap if complete and solved else math.inf, hessian=model)
 
     def propose(self, point: Point) -> Step:
         subgradient = self.objective.penalty.subgradient(point.theta, point.gradient)
@@ -190,22 +168,16 @@ class ProximalNewton(NewtonMethod):
         )
 
     def exact_step(self, point: Point) -> Step:
-        """A step from a new, exact and undamped Hessian, whatever its cost."""
-        self.curvature.level, self.curvature.last_gap, self._model = costs.Level.EXACT, 0.0, None
-        self._orthant_steps_left = 0
+        """A step from a new and exact Hessian, whatever its cost."""
+        self.curvature.level, self._model, self._orthant_steps_left = costs.Level.EXACT, None, 0
         return self.propose(point)
-
-    def learn(self, old: Point, new: Point, *, creeping: bool) -> None:
-        model = self._model
-        if model and not model.by_qr and (not model.plan.exact or model.plan.cost > _WORTH_UPDATING):
-            model.update(old, new)
 
     def recover(self, point: Point) -> bool:
         model, curvature = self._model, self.curvature
         if model is None:
             untried, self._orthant_steps_left = self._orthant_steps_left > 0, 0
             return untried
-        if curvature.is_fresh(point) and not curvature.improve() and not model.damped:
+        if curvature.is_fresh(point) and not curvature.improve():
             return False
         self._model, curvature.last_gap = None, 0.0
         return True

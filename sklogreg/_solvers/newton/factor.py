@@ -29,7 +29,7 @@ LEAST_RIDGE = 1e-14
 def ridged_solver(matrix: Floats) -> Callable[[Floats], Floats]:
     """g ↦ matrix⁻¹·g, with the least ridge that lets Cholesky through. The diagonal is overwritten."""
     diagonal = np.where(matrix.diagonal() > 0, matrix.diagonal(), 1e300)
-    # Rounding needs the first. The others are for a matrix that BFGS updates have left indefinite.
+    # Rounding needs the first. The others are for a matrix whose rounding is worse than usual.
     for ridge in (LEAST_RIDGE, 1e-11, 1e-8, 1e-4):
         matrix.flat[:: len(matrix) + 1] = diagonal * (1 + ridge)
         factor, failed = lapack.dpotrf(matrix.T)

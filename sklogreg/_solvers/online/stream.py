@@ -49,12 +49,13 @@ class _Past:
     slope: Floats
     whole: Floats | None
     scales: Floats
+    #: The value at the anchor. It keeps J positive, as the line search expects.
+    level: float = 1.0
 
     def evaluate(self, theta: Floats) -> tuple[float, Floats]:
         change = theta - self.anchor
         pull = self.product(change)
-        # The constant keeps J positive, as the line search expects.
-        return 1.0 + float(np.vdot(self.slope + pull / 2, change)), self.slope + pull
+        return self.level + float(np.vdot(self.slope + pull / 2, change)), self.slope + pull
 
     def product(self, v: Floats) -> Floats:
         result = balance(self.scales * balance(v))
@@ -182,13 +183,17 @@ def learn(
     if strength:
         known = past.diagonal().sum(axis=1)
         ridge[:, 0] = strength * (share * known * invert(known[-1:]) + (1 - share) * chunk.survey.mean_square)
-        held_back = replace(past, slope=past.slope + ridge * balance(theta), scales=past.scales + ridge)
+        pull = ridge * balance(theta)
+        held_back = _Past(
+            theta, past.slope + pull, past.whole, past.scales + ridge, 1 + float(np.vdot(pull, theta)) / 2
+        )
 
     objective, models = replace(chunk, total_weight=total, past=held_back), Curvature()
     start = point = objective.evaluate(theta)
     for new in itertools.islice(steps(objective, point, EXHAUSTIVE, models), _MOST_STEPS):
         gain, point = point.loss - new.loss, new
-        if gain < _ENOUGH * (1 - share):
+        # A loss cannot be negative, so such a J shows that the model of the past rows no longer holds.
+        if gain < _ENOUGH * (1 - share) or point.loss <= 0:
             break
 
     slope = point.gradient - ridge * balance(point.theta) - penalty.gradient(point.theta)
