@@ -89,6 +89,7 @@ REORDERINGS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("reorder", REORDERINGS.values(), ids=REORDERINGS)
 def test_rows_keep_their_labels_through_merges_and_shuffles(tables, reorder):
     frame, left, right = tables
@@ -211,6 +212,7 @@ def test_errors(base):
 
 
 @pytest.mark.skipif(os.name != "posix", reason="needs SIGKILL")
+@pytest.mark.slow
 def test_a_cluster_with_too_little_memory_and_a_killed_worker(tmp_path):
     X, y = dense_data(40_000, 50, raw=True)
     np.save(tmp_path / "X.npy", X)

@@ -32,7 +32,7 @@ from sklogreg import plot, summarize, textbook
 X, y = datasets.load_breast_cancer(return_X_y=True)
 summarize(Classifier(reg_lambda=0).fit(X[:, :2], y), X[:, :2], y)
 textbook.cost_and_gradient([0, 0], X[:, :2], y)
-Classifier(alpha=1e-6, stop="iter").fit(X, y).partial_fit(X, y)
+Classifier(alpha=1e-6, stop="iter", max_iter=100).fit(X, y).partial_fit(X, y)
 Classifier().partial_fit(X, y, [0, 1])
 Terms(2).fit_transform(scipy.sparse.csr_array(X[:, :5]))
 plot.plot_decision_boundary(make_pipeline(Terms(6), Classifier()).fit(*moons), *moons)

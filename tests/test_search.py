@@ -27,7 +27,12 @@ def iris():
 
 @pytest.mark.parametrize(
     ("name", "seed", "n_jobs"),
-    [*(("chips", seed, 1) for seed in range(5)), ("chips", 0, 2), ("marks", 0, 1), ("marks", 1, 2), ("iris", 0, 2)],
+    [
+        ("chips", 0, 1),
+        ("marks", 0, 1),
+        *(pytest.param("chips", seed, 1, marks=pytest.mark.slow) for seed in range(1, 5)),
+        *(pytest.param(*case, 2, marks=pytest.mark.slow) for case in [("chips", 0), ("marks", 1), ("iris", 0)]),
+    ],
 )
 def test_the_naive_search_has_a_sensible_winner(request, name, seed, n_jobs):
     X, y = request.getfixturevalue(name)

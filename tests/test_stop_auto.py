@@ -139,7 +139,7 @@ def test_a_search_that_is_often_paused_reaches_the_same_verdict(seed, monkeypatc
 
 
 def test_a_search_for_the_minimum_that_falls_short_vouches_for_nothing(base, monkeypatch):
-    monkeypatch.setattr(search, "_MOST_STEPS", 0)
+    monkeypatch.setattr(search, "ENOUGH_ITERATIONS", 0)
     with pytest.warns(ConvergenceWarning):
         model = GDLogisticRegression(alpha=0.1, max_iter=100).fit(*base)
     assert not model.converged_

@@ -178,6 +178,7 @@ def test_no_writable_folder(installed):
     assert not list(installed.parent.rglob("*.nbi"))
 
 
+@pytest.mark.slow
 def test_each_signature_and_each_state_of_the_sources_has_its_own_cache_entry(installed, tmp_path):
     cache = {"NUMBA_CACHE_DIR": str(tmp_path / "cache")}
     python(SEARCH + SEARCH.replace("uint32", "uint64"), tmp_path, **cache)
@@ -188,15 +189,17 @@ def test_each_signature_and_each_state_of_the_sources_has_its_own_cache_entry(in
     assert len(list(tmp_path.rglob("*.nbi"))) == 3
 
 
+@pytest.mark.slow
 def test_each_processor_has_its_own_cache_entry(tmp_path):
     python(SEARCH, NUMBA_CACHE_DIR=str(tmp_path))
     python(SEARCH, NUMBA_CACHE_DIR=str(tmp_path), NUMBA_CPU_NAME="generic")
     assert len(list(tmp_path.rglob("*.nbi"))) == 2
 
 
+@pytest.mark.slow
 def test_an_upgrade_under_a_running_process_does_not_put_old_code_in_the_new_cache(installed, tmp_path):
     upgrade = f"""
-import pathlib, sklogreg
+import pathlib, sklogreg._rows.compiled.csr
 path = pathlib.Path({str(installed / "_rows" / "compiled" / "lanes.py")!r})
 path.write_text(path.read_text() + "# changed")
 """
@@ -206,6 +209,7 @@ path.write_text(path.read_text() + "# changed")
 
 
 @pytest.mark.parametrize("pattern", ["*.nbi", "*.nbc"])
+@pytest.mark.slow
 def test_a_truncated_cache_file_is_replaced(tmp_path, pattern):
     python(SEARCH, NUMBA_CACHE_DIR=str(tmp_path))
     (path,) = tmp_path.rglob(pattern)
