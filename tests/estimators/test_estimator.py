@@ -150,7 +150,7 @@ def test_pickles_name_nothing_private(base):
 
 @pytest.mark.parametrize(("version", "scoring"), [(1, "auto"), (2, "neg_log_loss"), (3, "neg_log_loss")])
 def test_models_saved_in_each_format_still_work(base, version, scoring):
-    saved = pickle.loads((Path(__file__).parent / "saved" / f"format-{version}.pickle").read_bytes())
+    saved = pickle.loads((Path(__file__).parents[1] / "saved" / f"format-{version}.pickle").read_bytes())
     X, y = base
     terms = saved["map"].transform(X)
     for name in ("fit", "stream", "descent", "cv"):

@@ -81,7 +81,7 @@ def test_l1_with_int64_indices(base):
 
 
 def test_the_manuals_alpha_for_sgd_classifier_counts_rows_and_not_weight(base):
-    manual = " ".join((Path(__file__).parents[1] / "docs" / "scikit-learn.md").read_text("utf-8").split())
+    manual = " ".join((Path(__file__).parents[2] / "docs" / "scikit-learn.md").read_text("utf-8").split())
     assert "| `alpha=a / n` | **`reg_lambda=a`** |" in manual
     assert "n is the number of training rows" in manual
     (X, y), weight = base, np.linspace(1, 9, 300)
