@@ -159,6 +159,8 @@ class MemoryRows(Rows):
         return int(np.count_nonzero(self.weight)) if self.weight.size else self.n_rows
 
     def sum(self, function: Callable[Concatenate[Block, P], Result], *args: P.args, **options: P.kwargs) -> Result:
+        if len(self.blocks) == 1:
+            return function(self.blocks[0], *args, **options)
         return parallel_sum(lambda block: function(block, *args, **options), self.blocks)
 
     def typical_values(self) -> Floats:

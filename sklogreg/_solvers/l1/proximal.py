@@ -23,7 +23,7 @@ from sklogreg._solvers.protocol import Accuracy, Solver
 from sklogreg._types import Floats, Integers
 
 #: Text's columns correlate little, so Newton-CG is quicker there once a Hessian costs more than this many passes.
-_DEAREST_TEXT_HESSIAN = 5
+_COSTLIEST_TEXT_HESSIAN = 5
 #: Newton-CG that has not finished in this many steps has met correlated columns after all.
 _MOST_ORTHANT_STEPS = 15
 #: An estimate of the gap that has not shrunk at all is taken to shrink by this ratio, so it counts a hundredfold.
@@ -32,7 +32,7 @@ _SLOWEST_RATIO = 0.99
 _UNSEEN = 0.1
 #: A direction's curvature may be this many times less than the ridge that stands in for it, and its gain as much more.
 _BELOW_RIDGE = 1e8
-#: A root makes each step several times dearer, so it waits until steps gain less than this share of J.
+#: A root makes each step several times as costly, so it waits until steps gain less than this share of J.
 _ROOT_BELOW = 1e-4
 
 
@@ -124,6 +124,8 @@ class ProximalNewton(NewtonMethod):
     def __init__(self, objective: Objective, accuracy: Accuracy, curvature: Curvature) -> None:
         super().__init__(objective, accuracy, curvature)
         self._model: _WorkingHessian | None = None
+        #: Whether the last step was slow. A step costs too much to be solved again, so that bears only on the next one.
+        self._slow = False
         self._by_qr, self._orthant_steps_left = False, _MOST_ORTHANT_STEPS
 
     def _affords_hessian(self, n_columns: int) -> bool:
@@ -132,7 +134,7 @@ class ProximalNewton(NewtonMethod):
             return False
         if not is_text(objective.rows) or self._orthant_steps_left <= 0:
             return True
-        return costs.plan(objective, self.curvature.level, n_columns).cost <= _DEAREST_TEXT_HESSIAN
+        return costs.plan(objective, self.curvature.level, n_columns).cost <= _COSTLIEST_TEXT_HESSIAN
 
     def _renew(self, point: Point, columns: Integers) -> _WorkingHessian:
         plan = costs.plan(self.objective, costs.Level.EXACT if self._by_qr else self.curvature.level, len(columns))
@@ -142,7 +144,11 @@ class ProximalNewton(NewtonMethod):
 
     def _hessian_step(self, point: Point, columns: Integers, complete: bool) -> Step:
         model = self._model
-        if model is None or not model.covers(point, columns) or self.curvature.due(self.objective, point):
+        if (
+            model is None
+            or not model.covers(point, columns)
+            or self.curvature.due(self.objective, point, slow=self._slow)
+        ):
             model = self._renew(point, columns)
         direction, gap, solved = model.step(point, self.accuracy)
         if model.needs_root(direction, gap, point.loss, self.accuracy):
@@ -160,7 +166,7 @@ class ProximalNewton(NewtonMethod):
             self._model, step = None, orthant_step(self.objective, point, subgradient, self.accuracy)
             self._orthant_steps_left -= 1
         # If the estimates shrink only by a steady ratio, the gap is the sum of all those to come.
-        last_gap = self.curvature.last_gap
+        last_gap, self._slow = self.curvature.last_gap, self.curvature.is_slow(step.gap)
         ratio = min(max(step.gap / last_gap, 0.0), _SLOWEST_RATIO) if last_gap > 0 else 0.0
         sound_gap = step.sound_gap / (1 - ratio)
         return step._replace(

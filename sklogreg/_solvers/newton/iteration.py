@@ -24,7 +24,7 @@ def iterate(
             if test.finding is Finding.OUTDATED:
                 curvature.expire()
                 continue
-            extend = method.stops_short or test.past_saturation
+            extend = method.tries_longer or test.past_saturation
             new, passes = line_search(objective, point, step.direction, step.slope, extend=extend, project=step.project)
             curvature.count_step(point, passes, step.gap)
             if new is not None and test.accepts(point, new):

@@ -43,7 +43,7 @@ class NewtonMethod(ABC):
     #: How many steps in a row may move margins and gain nothing before that is taken for separation.
     most_creeping: ClassVar[float] = math.inf
     #: Whether the line search should always try steps longer than those proposed.
-    stops_short: ClassVar[bool] = False
+    tries_longer = False
 
     def __init__(self, objective: Objective, accuracy: Accuracy, curvature: Curvature) -> None:
         self.objective, self.accuracy, self.curvature = objective, accuracy, curvature

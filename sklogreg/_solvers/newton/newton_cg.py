@@ -56,7 +56,7 @@ class NewtonCG(NewtonMethod):
     most_flat = 10 * FLAT_STEPS
     # They seldom allow a proof of separation, and the one other cause of creeping, a huge value, is overcome sooner.
     most_creeping = 12
-    stops_short = True
+    tries_longer = True
 
     def __init__(self, objective: Objective, accuracy: Accuracy, curvature: Curvature) -> None:
         super().__init__(objective, accuracy, curvature)

@@ -66,6 +66,8 @@ class QuasiNewton(NewtonMethod):
         affordable = costs.iteration_cost(objective) / (objective.shape[0] * objective.shape[1]) / _TIME_PER_PAIR
         self._memory = _Memory(int(min(max(affordable, _FEWEST_PAIRS), _MOST_PAIRS)))
         self._model: Diagonal | Factor | None = None
+        # Far from the minimum Newton steps fall short, and on few rows a pass costs less than the rest of an iteration.
+        self.tries_longer = 2 * objective.rows.cost < costs.iteration_cost(objective)
 
     def _renew(self, point: Point) -> Diagonal | Factor:
         curvature, plan = self.curvature, self.curvature.affordable_plan(self.objective)
@@ -87,18 +89,25 @@ class QuasiNewton(NewtonMethod):
                 return model
         return self._renew(point)
 
+    def _direction(self, model: Diagonal | Factor, point: Point) -> tuple[Floats, float]:
+        """The L-BFGS step, and the fall in J that it predicts."""
+        self._model, direction = model, -self._memory.solve(model.solve, point.gradient)
+        return direction, -float(np.vdot(point.gradient, direction)) / 2
+
     def propose(self, point: Point) -> Step | None:
+        curvature = self.curvature
         try:
             if self._model is None:
-                self._model = self._first_model(point)
-            elif self.curvature.due(self.objective, point):
-                self._model = self._renew(point)
+                model = self._first_model(point)
+            else:
+                model = self._renew(point) if curvature.due(self.objective, point) else self._model
+            direction, gap = self._direction(model, point)
+            slow = curvature.is_slow(gap) and gap > SAFETY * self.accuracy.wanted * point.loss
+            if slow and curvature.due(self.objective, point, slow=True):
+                direction, gap = self._direction(model := self._renew(point), point)
         except TooDependent:
             return None
-        model, gradient, allowed = self._model, point.gradient, self.allowed_gap(point)
-        direction = -self._memory.solve(model.solve, gradient)
-        slope = float(np.vdot(gradient, direction))
-        gap = -slope / 2
+        gradient, allowed, slope = point.gradient, self.allowed_gap(point), -2 * gap
         if isinstance(model, Factor):
             if gap > allowed:
                 return Step(direction, slope, gap, hessian=model)

@@ -69,7 +69,7 @@ class Curvature:
         self.spent = self._spent_on_level = self._age = 0
         #: The last step's estimate of the gap, and whether that step took more than one try.
         self.last_gap, self.cut_short = math.inf, False
-        self._slow = self._expired = False
+        self._expired = False
         #: J before each pass.
         self._losses: list[float] = []
         #: For wide data, the narrower problem that has taken over, and its own curvature.
@@ -80,7 +80,7 @@ class Curvature:
         self.level, self.spent, self._losses = Level.SAMPLE, 0, []
 
     def begin_run(self) -> None:
-        self.last_gap, self._slow, self._spent_on_level = math.inf, False, 0
+        self.last_gap, self._spent_on_level = math.inf, 0
 
     def install(self, model: Diagonal | HessianMatrix, plan: Plan | None) -> None:
         """Start on a new model."""
@@ -108,11 +108,15 @@ class Curvature:
         """Whether J has fallen much since the model was made."""
         return self.model is None or self.model.point.loss > (1 + _STALE) * point.loss
 
+    def is_slow(self, gap: float) -> bool:
+        """Whether this estimate of the gap has hardly shrunk since the last step's."""
+        return gap > _SLOW * self.last_gap
+
     def count_step(self, start: Point, passes: int, gap: float) -> None:
         """Count a line search from ``start``, for a step that estimated this gap."""
         self.spent, self._spent_on_level = self.spent + passes, self._spent_on_level + passes
         self._age, self.cut_short = self._age + passes, passes > 1
-        self._slow, self.last_gap = gap > _SLOW * self.last_gap, gap
+        self.last_gap = gap
         self._losses += [start.loss] * passes
         if passes > _MANY_TRIALS and self.is_fresh(start) and self.level is Level.SAMPLE:
             self.improve()
@@ -143,8 +147,8 @@ class Curvature:
             return math.inf
         return quarter * math.log(_PROVABLE_GAP * last / (middle - last)) / math.log((middle - last) / (first - middle))
 
-    def due(self, objective: Objective, point: Point) -> bool:
-        """Whether a new model would be worth its cost."""
+    def due(self, objective: Objective, point: Point, *, slow: bool = False) -> bool:
+        """Whether a new model would be worth its cost. ``slow`` says that the steps have slowed down."""
         if self.model is None or self._expired:
             return True
         if self.is_fresh(point):
@@ -159,7 +163,7 @@ class Curvature:
         earned = self.plan.cost * (_QR_COST if self.model.by_qr else 1) / 2
         if self.is_stale(point):
             return self._age >= earned - 0.1  # A cost just past a whole number does not wait another pass.
-        if not self._slow or self._age < earned:
+        if not slow or self._age < earned:
             return False
         if self.exact:
             return True

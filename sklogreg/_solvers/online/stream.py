@@ -184,9 +184,8 @@ def learn(
         known = past.diagonal().sum(axis=1)
         ridge[:, 0] = strength * (share * known * invert(known[-1:]) + (1 - share) * chunk.survey.mean_square)
         pull = ridge * balance(theta)
-        held_back = _Past(
-            theta, past.slope + pull, past.whole, past.scales + ridge, 1 + float(np.vdot(pull, theta)) / 2
-        )
+        level = past.level + float(np.vdot(pull, theta)) / 2
+        held_back = replace(past, slope=past.slope + pull, scales=past.scales + ridge, level=level)
 
     objective, models = replace(chunk, total_weight=total, past=held_back), Curvature()
     start = point = objective.evaluate(theta)
