@@ -46,9 +46,13 @@ def variances(block: Block, P: Floats) -> Floats:
     if block.n_classes == 2:
         result = (P[:, 0] * P[:, 1])[:, None]
     else:
-        # For the likeliest class, 1 − p is taken as the sum of the others, which does not cancel.
-        unlikely = P <= 0.5
-        result = P * np.where(unlikely, 1 - P, ((P * unlikely) @ np.ones(block.n_classes))[:, None])
+        result = 1 - P
+        # For a class that is all but certain, 1 − p is taken as the sum of the others, which does not cancel.
+        rows, certain = np.divmod(np.flatnonzero(result < 1e-3), block.n_classes)
+        others = P[rows]
+        others[np.arange(len(rows)), certain] = 0.0
+        result[rows, certain] = others @ np.ones(block.n_classes)
+        result *= P
     return result * block.weight[:, None] if block.weight.size else result
 
 
