@@ -67,7 +67,8 @@ class QuasiNewton(NewtonMethod):
         self._memory = _Memory(int(min(max(affordable, _FEWEST_PAIRS), _MOST_PAIRS)))
         self._model: Diagonal | Factor | None = None
         # Far from the minimum Newton steps fall short, and on few rows a pass costs less than the rest of an iteration.
-        self.tries_longer = 2 * objective.rows.cost < costs.iteration_cost(objective)
+        # With no penalty, though, a longer step can throw rows to where they have no curvature.
+        self.tries_longer = bool(objective.penalty) and 2 * objective.rows.cost < costs.iteration_cost(objective)
 
     def _renew(self, point: Point) -> Diagonal | Factor:
         curvature, plan = self.curvature, self.curvature.affordable_plan(self.objective)
