@@ -1,28 +1,14 @@
 """The little that differs between the supported releases of scikit-learn."""
 
 import math
-from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 from uuid import UUID
 
 import scipy.sparse as sp
 import sklearn
 from sklearn.utils.metadata_routing import process_routing
 
-F = TypeVar("F", bound=Callable[..., Any])
-
 RELEASE = tuple(int(part) for part in sklearn.__version__.split(".")[:2])
-
-if RELEASE >= (1, 9):
-    from sklearn.callback import CallbackSupportMixin, with_callbacks
-else:
-
-    class CallbackSupportMixin:  # type: ignore[no-redef]
-        """Callbacks arrived in scikit-learn 1.9."""
-
-    def with_callbacks(method: F) -> F:
-        return method
-
 
 if RELEASE >= (1, 10):
     from sklearn.utils.metadata_routing import AutoRequestMixin
@@ -32,21 +18,15 @@ else:
         """Before scikit-learn 1.10, no estimator requests ``sample_weight`` by default."""
 
 
-#: The ``stacklevel`` at which a warning from a method under `with_callbacks` points at its caller.
-CALLER = 3 if RELEASE >= (1, 9) else 2
-
 __all__ = [
-    "CALLER",
     "RELEASE",
     "AutoRequestMixin",
-    "CallbackSupportMixin",
     "callback_context",
     "callback_metadata",
     "default_solver",
     "enclosing_search",
     "penalty_parameters",
     "preferred_csr",
-    "with_callbacks",
 ]
 
 
@@ -83,7 +63,7 @@ def callback_metadata(estimator: Any, sample_weight: Any, params: dict[str, Any]
 def enclosing_search(estimator: object) -> UUID | None:
     """The identity of the search in whose folds the estimator is being fitted. None for a lone fit or a refit.
 
-    From 1.9, searches and pipelines lend each estimator their callback context for the length of its fit.
+    Searches and pipelines lend each estimator their callback context for the length of its fit.
     """
     context = getattr(estimator, "_parent_callback_ctx", None)
     while context is not None:
@@ -95,19 +75,15 @@ def enclosing_search(estimator: object) -> UUID | None:
 
 
 def preferred_csr(values: Any) -> Any:
-    """The values as a CSR array or matrix, whichever ``sparse_interface`` names. Older releases know only matrices."""
-    return (sp.csr_array if sklearn.get_config().get("sparse_interface") == "sparray" else sp.csr_matrix)(values)
+    """The values as a CSR array or matrix, whichever ``sparse_interface`` names."""
+    return (sp.csr_array if sklearn.get_config()["sparse_interface"] == "sparray" else sp.csr_matrix)(values)
 
 
 def penalty_parameters(reg_lambda: float, l1_ratio: float = 0.0) -> dict[str, Any]:
     """How to ask `LogisticRegression` for this penalty."""
     if RELEASE >= (1, 10):
         return {"alpha": reg_lambda, "l1_ratio": l1_ratio}
-    if RELEASE >= (1, 8):
-        return {"C": 1 / reg_lambda, "l1_ratio": l1_ratio} if reg_lambda else {"C": math.inf}
-    if not reg_lambda:
-        return {"penalty": None}
-    return {"C": 1 / reg_lambda} | ({"penalty": "elasticnet", "l1_ratio": l1_ratio} if l1_ratio else {})
+    return {"C": 1 / reg_lambda, "l1_ratio": l1_ratio} if reg_lambda else {"C": math.inf}
 
 
 def default_solver(reg_lambda: float, l1_ratio: float) -> str:

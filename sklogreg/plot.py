@@ -4,6 +4,9 @@ Each function draws on ``ax``, or on a new figure, and returns the Axes. A model
 a fitted search. Names are drawn as plain text, never as mathematics.
 """
 
+# matplotlib is optional, so annotations that name it must stay unevaluated even under `inspect.signature`.
+from __future__ import annotations
+
 import contextlib
 import itertools
 from collections.abc import Sequence
@@ -44,7 +47,7 @@ _MOST_PATHS = 300
 _CROWD = 2000
 
 
-def _axes(ax: "Axes | None", **options: Any) -> Any:
+def _axes(ax: Axes | None, **options: Any) -> Any:
     if ax is not None:
         return ax
     try:
@@ -147,7 +150,7 @@ def _on_grid(model: Any, X: Data, points: Floats, size: int) -> tuple[Floats, Fl
         with contextlib.suppress(ValueError):
             return first, second, _scores(model, X, ticks)
     first, second = np.meshgrid(*wide)
-    return first, second, _scores(model, X, list(map(_nearest, wide, points.T)))
+    return first, second, _scores(model, X, list(map(_nearest, wide, points.T, strict=True)))
 
 
 def _title(ax: Any, model: Any) -> None:
@@ -156,7 +159,7 @@ def _title(ax: Any, model: Any) -> None:
         ax.set_title(f"λ = {parts.reg_lambda:.4g}")
 
 
-def plot_data(X: Data, y: Data, *, ax: "Axes | None" = None) -> "Axes":
+def plot_data(X: Data, y: Data, *, ax: Axes | None = None) -> Axes:
     """Draw two columns as a scatter plot, with a colour and a marker for each class.
 
     Parameters
@@ -179,7 +182,7 @@ def plot_data(X: Data, y: Data, *, ax: "Axes | None" = None) -> "Axes":
     return axes
 
 
-def plot_decision_boundary(model: Any, X: Data, y: Data, *, shade: bool = False, ax: "Axes | None" = None) -> "Axes":
+def plot_decision_boundary(model: Any, X: Data, y: Data, *, shade: bool = False, ax: Axes | None = None) -> Axes:
     """Draw the data and the lines where the predicted class changes, in X's own units.
 
     Parameters
@@ -233,7 +236,7 @@ def plot_decision_boundary(model: Any, X: Data, y: Data, *, shade: bool = False,
     return axes
 
 
-def plot_decision_surface(model: Any, X: Data, *, ax: "Axes | None" = None) -> "Axes":
+def plot_decision_surface(model: Any, X: Data, *, ax: Axes | None = None) -> Axes:
     """Draw the score as a surface over two columns, with the boundary where it is zero.
 
     With three or more classes, each has a surface in its own colour.
@@ -285,7 +288,7 @@ def _outline(values: Floats, n_bins: int = 2000) -> Integers:
     return np.unique(np.concatenate([np.arange(n_bins // 4), *extremes, np.arange(bins.size - 1, len(values))]))
 
 
-def plot_loss_curve(*models: Any, labels: Sequence[str] | None = None, ax: "Axes | None" = None) -> "Axes":
+def plot_loss_curve(*models: Any, labels: Sequence[str] | None = None, ax: Axes | None = None) -> Axes:
     """Draw J against the iteration, for one run or several.
 
     Parameters
@@ -318,7 +321,7 @@ def plot_loss_curve(*models: Any, labels: Sequence[str] | None = None, ax: "Axes
     return axes
 
 
-def plot_regularization_path(cv_model: Any, *, ax: "Axes | None" = None) -> "Axes":
+def plot_regularization_path(cv_model: Any, *, ax: Axes | None = None) -> Axes:
     """Draw each coefficient against λ, as its mean over the folds, and mark the λ chosen.
 
     Parameters

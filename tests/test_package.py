@@ -71,3 +71,9 @@ def test_state_from_a_later_release_is_refused(base):
     model._stream["format"] = 2
     with pytest.raises(ValueError, match=r"stream was saved in format 2"):
         model.partial_fit(*base)
+
+
+@pytest.mark.parametrize("module", [sklogreg, sklogreg.plot, sklogreg.textbook, sklogreg.datasets])
+def test_every_public_signature_can_be_shown(module):
+    for name in module.__all__:
+        assert inspect.ismodule(value := getattr(module, name)) or inspect.signature(value).parameters

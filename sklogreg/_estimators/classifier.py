@@ -5,10 +5,11 @@ from collections.abc import Mapping
 from typing import Any, Literal, Self
 
 import numpy as np
+from sklearn.callback import CallbackSupportMixin, with_callbacks
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state
 
-from sklogreg._compat import CALLER, CallbackSupportMixin, callback_context, callback_metadata, with_callbacks
+from sklogreg._compat import callback_context, callback_metadata
 from sklogreg._estimators import progress as _progress
 from sklogreg._estimators import streaming as _streaming
 from sklogreg._estimators.linear import LinearClassifier, all_or_nothing
@@ -241,7 +242,7 @@ class GDLogisticRegression(CallbackSupportMixin, LinearClassifier):
             if self.verbose:
                 _progress.say(_progress.report(self))
             if run.warning:
-                warn(self, *run.warning, ConvergenceWarning, stacklevel=CALLER)
+                warn(self, *run.warning, ConvergenceWarning, stacklevel=3)  # Past `with_callbacks`.
         return self
 
     def partial_fit(

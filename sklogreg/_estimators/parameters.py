@@ -21,7 +21,7 @@ class Allowed(NamedTuple):
     words: str
     test: Callable[[Any], bool]
 
-    def __or__(self, other: "Allowed") -> "Allowed":
+    def __or__(self, other: Allowed) -> Allowed:
         return Allowed(f"{self.words} or {other.words}", lambda value: self.test(value) or other.test(value))
 
     def check(self, name: str, value: Any, owner: str) -> None:

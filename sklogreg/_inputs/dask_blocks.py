@@ -176,7 +176,7 @@ def align(X: Data, y: Data, sample_weight: Data) -> Aligned:
     _check_pairing([X, *columns.values()], [rows, *others])
     # A checksum costs almost as much as a pass, so stored blocks go without.
     first_read = dask.delayed(functools.partial(_first_read, n_features=n_features, summed=not rows.stored))
-    found = dask.compute(*map(first_read, rows.delayed, rows.lengths))
+    found = dask.compute(*map(first_read, rows.delayed, rows.lengths, strict=True))
     matrices = [
         dask.delayed(_later_read)(block, length, checksum, n_features)
         for block, (length, checksum) in zip(rows.delayed, found, strict=True)

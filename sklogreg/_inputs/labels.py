@@ -136,7 +136,7 @@ class Classes(NamedTuple):
     totals: Floats
 
     @classmethod
-    def of(cls, labels: Array, totals: Floats, class_weight: Any) -> "Classes":
+    def of(cls, labels: Array, totals: Floats, class_weight: Any) -> Classes:
         if len(labels) < 2:
             raise ValueError(f"At least 2 classes are needed, but y contains only one class: {labels.tolist()}.")
         factors = class_factors(class_weight, labels, totals)

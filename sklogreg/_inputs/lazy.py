@@ -57,7 +57,7 @@ def lazy_training_rows(estimator: Any, X: Data, y: Data, sample_weight: Data) ->
     n_features = check_features(estimator, stand_in(X), reset=True).shape[1]
     aligned = align(X, y, sample_weight)
     blocks, ys, weights, n_rows = aligned.matrices, aligned.labels, aligned.weights, aligned.n_rows
-    found = dask.compute(*map(dask.delayed(_census), ys, weights))
+    found = dask.compute(*map(dask.delayed(_census), ys, weights, strict=True))
     names, places = number_labels(np.concatenate([labels for labels, _ in found]))
     totals = class_totals(places, np.concatenate([totals for _, totals in found]), len(names))
     classes = Classes.of(names, totals, estimator.class_weight)
@@ -65,7 +65,7 @@ def lazy_training_rows(estimator: Any, X: Data, y: Data, sample_weight: Data) ->
     counted = set(names[classes.fitted].tolist())
     used = [k for k, (labels, totals) in enumerate(found) if counted & set(labels[totals > 0].tolist())]
     number = dask.delayed(functools.partial(_number, classes=classes))
-    labels = dask.persist(*map(number, ys, weights))
+    labels = dask.persist(*map(number, ys, weights, strict=True))
     sparse, _, typical = dask.delayed(_look)(blocks[used[0]], labels[used[0]]).compute()
     matrices = [dask.delayed(_stored_as)(block, sparse) for block in blocks]
     n_values, centre = n_rows * n_features, typical.toarray()[0]
@@ -120,7 +120,7 @@ def lazy_accuracy(model: Any, X: Data, y: Data, sample_weight: Data, coef: Matri
     fitted = {"coef": coef, "intercept": intercept, "classes": np.asarray(model.classes_)}
     count = dask.delayed(functools.partial(_hits, predict=functools.partial(answer, **fitted, method="predict")))
     rows = align(X, y, sample_weight)
-    wrong, right = np.sum(dask.compute(*map(count, rows.matrices, rows.labels, rows.weights)), axis=0)
+    wrong, right = np.sum(dask.compute(*map(count, rows.matrices, rows.labels, rows.weights, strict=True)), axis=0)
     if not wrong + right:
         raise ValueError("Every row has zero weight, so there is no accuracy to give.")
     return float(right / (wrong + right))

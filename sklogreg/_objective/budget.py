@@ -36,7 +36,7 @@ class BudgetedObjective(Objective):
     budget: Budget = field(kw_only=True)
 
     @classmethod
-    def around(cls, objective: Objective, budget: Budget) -> "BudgetedObjective":
+    def around(cls, objective: Objective, budget: Budget) -> BudgetedObjective:
         return cls(*(getattr(objective, each.name) for each in fields(Objective)), budget=budget)
 
     def pay(self, nanoseconds: float) -> None:

@@ -60,7 +60,7 @@ class Objective:
     def of(
         cls, rows: Rows, *, fit_intercept: bool, sampled: bool = True, names: Array | None = None,
         centre: Floats | None = None, compress: bool = False,
-    ) -> "Objective":  # fmt: skip
+    ) -> Objective:  # fmt: skip
         """Survey the rows and make their unpenalised objective. An intercept does a constant column's job.
 
         With ``compress``, the objective may hold a centred copy of the rows, and then has no `uncentred` form.
@@ -77,7 +77,7 @@ class Objective:
         free[-1] = fit_intercept
         return cls(rows, found, float(rows.class_totals.sum()), Penalty(), free)
 
-    def penalised(self, reg_lambda: float, l1_ratio: float, names: Array | None = None) -> "Objective":
+    def penalised(self, reg_lambda: float, l1_ratio: float, names: Array | None = None) -> Objective:
         """The same rows under this penalty."""
         # Any penalty leaves such a column no effect, but without one it needs a coefficient past 1e140.
         if not reg_lambda and (tiny := (self.survey.mean_square < 1e-280) & (self.survey.mean != 0)).any():
@@ -87,24 +87,24 @@ class Objective:
             )
         return replace(self, penalty=Penalty.of(reg_lambda, l1_ratio, self.total_weight))
 
-    def with_every_column(self) -> "Objective":
+    def with_every_column(self) -> Objective:
         """This objective with its constant columns free to move."""
         free = np.ones_like(self.free)
         free[-1] = self.free[-1]
         return replace(self, free=free)
 
-    def with_barrier(self, strength: float, *, loss: float = 1.0) -> "Objective":
+    def with_barrier(self, strength: float, *, loss: float = 1.0) -> Objective:
         """This objective with so much of its loss, plus ``strength`` times the mean barrier of its margins."""
         n_margins = self.rows.n_present * (self.rows.n_classes - 1)
         return replace(self, blend=Blend(loss, strength * self.total_weight / n_margins))
 
-    def on_sample(self) -> "Objective":
+    def on_sample(self) -> Objective:
         """An estimate of this objective from the survey's sample, or itself if there is none."""
         if self.survey.sample is None:
             return self
         return replace(self, rows=self.survey.sample, survey=self.survey._replace(sample=None))
 
-    def uncentred(self) -> "Objective":
+    def uncentred(self) -> Objective:
         """This objective on the columns as given."""
         found = self.survey
         return replace(
@@ -190,7 +190,7 @@ class Objective:
             totals, sums = self.rows.sum(lambda block: block.loss(thetas)), None
         return totals / self.total_weight + self.penalty.values(thetas), None if sums is None else self._mean(sums)
 
-    def adopt(self, point: Point, other: "Objective") -> Point:
+    def adopt(self, point: Point, other: Objective) -> Point:
         """A point of an objective that differs only in its penalty, as a point of this one. It takes no pass."""
         theta, new, old = point.theta, self.penalty, other.penalty
         loss = point.loss + new.value(theta) - old.value(theta)

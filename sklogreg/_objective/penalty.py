@@ -22,7 +22,7 @@ class Penalty:
     l1: float = 0.0
 
     @classmethod
-    def of(cls, reg_lambda: float, l1_ratio: float, total_weight: float) -> "Penalty":
+    def of(cls, reg_lambda: float, l1_ratio: float, total_weight: float) -> Penalty:
         """The penalty that the estimator's parameters ask for."""
         strength = float(reg_lambda) / total_weight
         return cls(strength * (1 - float(l1_ratio)), strength * float(l1_ratio))

@@ -115,7 +115,7 @@ def _training_features(parts: Parts, X: Data, y: Data) -> Data | None:
         features = parts.features(X)
         objective, classes = _objective(parts.classifier, features, y)
         theta = classes.fitted_part(parts.classifier._theta(objective.rows.n_features))
-    except (ValueError, IndexError):  # These are other columns or other classes.
+    except ValueError, IndexError:  # These are other columns or other classes.
         return None
     same = theta.shape == objective.shape and math.isclose(objective.value(theta), parts.classifier.loss_)
     return features if same else None

@@ -49,7 +49,7 @@ class Parts(NamedTuple):
         for transformer in self.transformers:
             try:
                 names = names if resamples(transformer) else transformer.get_feature_names_out(names)
-            except (AttributeError, ValueError):  # A composite step has the method even if one of its parts does not.
+            except AttributeError, ValueError:  # A composite step has the method even if one of its parts does not.
                 names = None
         count = self.classifier.coef_.shape[1]
         return np.array(

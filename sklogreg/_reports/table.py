@@ -16,7 +16,8 @@ class Table(NamedTuple):
     def text(self) -> str:
         widths = [max(map(len, column)) for column in zip(*self.rows, strict=True)]
         lines = [
-            "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]).rstrip() for row in self.rows
+            "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:], strict=True)]).rstrip()
+            for row in self.rows
         ]
         return "\n".join([*lines, *([""] if self.notes else []), *self.notes])
 

@@ -9,7 +9,7 @@ import dask
 import numpy as np
 
 from sklogreg._rows.block import Block
-from sklogreg._rows.source import P, Result, Rows, is_small, make_block
+from sklogreg._rows.source import Rows, is_small, make_block
 from sklogreg._rows.threads import add
 from sklogreg._types import Floats, Integers, Matrix
 
@@ -55,7 +55,9 @@ class DaskRows(Rows):
         self.cost += _PASS_COST + _TASK_COST * len(matrices)
         self._matrices, self._labels, self._typical = matrices, labels, typical
 
-    def sum(self, function: Callable[Concatenate[Block, P], Result], *args: P.args, **options: P.kwargs) -> Result:
+    def sum[**P, Result](
+        self, function: Callable[Concatenate[Block, P], Result], *args: P.args, **options: P.kwargs
+    ) -> Result:
         # One node holds θ, so the graph carries it once.
         call, run = dask.delayed(_Pass(self, function, args, options), traverse=False), dask.delayed(_Pass.run)
         results = [run(call, X, labels) for X, labels in zip(self._matrices, self._labels, strict=True)]

@@ -6,7 +6,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from functools import cached_property
-from typing import TYPE_CHECKING, Concatenate, ParamSpec, Self, TypeVar
+from typing import TYPE_CHECKING, Concatenate, Self
 
 import numpy as np
 
@@ -18,9 +18,6 @@ from sklogreg._types import Floats, Integers, Matrix, Span
 
 if TYPE_CHECKING:
     from sklogreg._rows.compiled.columns import ColumnCopy
-
-P = ParamSpec("P")
-Result = TypeVar("Result")
 
 # Costs are rough nanoseconds on one core. They follow from shapes alone and never from a clock, so the same
 # data always take the same path.
@@ -127,7 +124,9 @@ class Rows(ABC):
         return self.n_rows
 
     @abstractmethod
-    def sum(self, function: Callable[Concatenate[Block, P], Result], *args: P.args, **options: P.kwargs) -> Result:
+    def sum[**P, Result](
+        self, function: Callable[Concatenate[Block, P], Result], *args: P.args, **options: P.kwargs
+    ) -> Result:
         """Add up ``function(block, *args)`` over the blocks, as `threads.add` does."""
 
     @abstractmethod
@@ -158,7 +157,9 @@ class MemoryRows(Rows):
     def n_present(self) -> int:
         return int(np.count_nonzero(self.weight)) if self.weight.size else self.n_rows
 
-    def sum(self, function: Callable[Concatenate[Block, P], Result], *args: P.args, **options: P.kwargs) -> Result:
+    def sum[**P, Result](
+        self, function: Callable[Concatenate[Block, P], Result], *args: P.args, **options: P.kwargs
+    ) -> Result:
         if len(self.blocks) == 1:
             return function(self.blocks[0], *args, **options)
         return parallel_sum(lambda block: function(block, *args, **options), self.blocks)
@@ -166,13 +167,13 @@ class MemoryRows(Rows):
     def typical_values(self) -> Floats:
         return typical_values(self.X, self.weight)
 
-    def by_columns(self) -> "ColumnCopy":
+    def by_columns(self) -> ColumnCopy:
         """A centred copy of sparse rows in column order, for coordinate descent."""
         from sklogreg._rows.compiled.columns import ColumnCopy
 
         return ColumnCopy(self.X, self.centre)
 
-    def select(self, index: Integers, weight: Floats | None = None) -> "MemoryRows":
+    def select(self, index: Integers, weight: Floats | None = None) -> MemoryRows:
         """A copy of some rows, with their own weights or with others."""
         if weight is None:
             weight = self.weight[index] if self.weight.size else UNWEIGHTED

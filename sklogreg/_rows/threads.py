@@ -8,13 +8,10 @@ import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, TypeVar
+from typing import Any
 
 import joblib
 from threadpoolctl import ThreadpoolController
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 
 class _Limits:
@@ -119,12 +116,12 @@ def single_threaded_blas() -> Iterator[None]:
 def add(left: Any, right: Any) -> Any:
     """The sum of two results, each a number, an array, a list to join, or a tuple of those. May reuse ``left``."""
     if isinstance(left, tuple):
-        return tuple(map(add, left, right))
+        return tuple(map(add, left, right, strict=True))
     left += right
     return left
 
 
-def parallel_sum(function: Callable[[Item], Result], items: Sequence[Item]) -> Result:
+def parallel_sum[Item, Result](function: Callable[[Item], Result], items: Sequence[Item]) -> Result:
     """Add up ``function(item)``, always in the items' order, so that the thread count changes no bit."""
     n_helpers = min(len(items), thread_count()) - 1 if len(items) > 1 else 0
     if n_helpers == 0:

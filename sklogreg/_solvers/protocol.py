@@ -3,12 +3,10 @@
 import math
 from collections.abc import Generator, Iterator
 from enum import StrEnum, auto
-from typing import Generic, NamedTuple, TypeVar
+from typing import NamedTuple
 
 from sklogreg._objective.objective import Objective, Point
 from sklogreg._types import Floats
-
-Item = TypeVar("Item")
 
 #: The default ``max_iter``, which is enough for the default method.
 ENOUGH_ITERATIONS = 1000
@@ -92,7 +90,7 @@ Method = Generator[Iterate, None, Verdict]
 Steps = Generator[Point, None, Verdict]
 
 
-class Followed(Generic[Item]):
+class Followed[Item]:
     """A run to loop over with ``for``, which would drop its verdict. That is set if the run ends by itself."""
 
     def __init__(self, run: Generator[Item, None, Verdict]) -> None:

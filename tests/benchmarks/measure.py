@@ -58,7 +58,7 @@ def best_times(ours, peers=(), rounds=4):
                 found.append(clock())
     best = [min(found) for found in times]
     shared, alone = best[len(ours) : len(ours) + len(peers)], best[len(ours) + len(peers) :]
-    return [*best[: len(ours)], *map(min, shared, alone)]
+    return [*best[: len(ours)], *map(min, shared, alone, strict=True)]
 
 
 def race(case, ours, peers, rounds=4):

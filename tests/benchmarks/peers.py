@@ -99,7 +99,7 @@ def _within(seconds, call):
     try:
         return timed(call)
     # SystemError is how an alarm comes out of skglm's kernels. glum gives up on a singular Hessian.
-    except (TimeoutError, SystemError, np.linalg.LinAlgError):
+    except TimeoutError, SystemError, np.linalg.LinAlgError:
         return math.inf, None
     finally:
         signal.setitimer(signal.ITIMER_REAL, 0)

@@ -11,7 +11,6 @@ from sklearn.pipeline import make_pipeline
 
 from oracles import dense_data, with_warnings
 from sklogreg import GDLogisticRegression, GDLogisticRegressionCV
-from sklogreg._compat import RELEASE
 
 
 @pytest.mark.parametrize(
@@ -144,10 +143,9 @@ def test_a_test_fold_that_lacks_a_class(n_classes):
     scoring = make_scorer(log_loss, greater_is_better=False, response_method="predict_proba")
     own, quick = (GDLogisticRegressionCV(reg_lambdas=[1], cv=KFold(3), scoring=s).fit(X, y) for s in (scoring, "auto"))
     assert_allclose(own.scores_, quick.scores_)
-    if n_classes == 2 or RELEASE >= (1, 7):  # Before then, the Brier score is for two classes only.
-        brier = GDLogisticRegressionCV(reg_lambdas=[1], cv=KFold(3), scoring="neg_brier_score").fit(X, y)
-        errors = GDLogisticRegression().fit(X[40:], y[40:]).predict_proba(X[:40]) - np.eye(n_classes)[y[:40]]
-        assert -brier.scores_[0, 0] == pytest.approx((errors**2).sum() / 40 / (2 if n_classes == 2 else 1), rel=1e-5)
+    brier = GDLogisticRegressionCV(reg_lambdas=[1], cv=KFold(3), scoring="neg_brier_score").fit(X, y)
+    errors = GDLogisticRegression().fit(X[40:], y[40:]).predict_proba(X[:40]) - np.eye(n_classes)[y[:40]]
+    assert -brier.scores_[0, 0] == pytest.approx((errors**2).sum() / 40 / (2 if n_classes == 2 else 1), rel=1e-5)
 
 
 def test_a_fold_with_no_test_weight_is_left_out(base):

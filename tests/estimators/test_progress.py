@@ -5,6 +5,7 @@ import time
 import numpy as np
 import pytest
 import sklearn
+from sklearn import callback
 from sklearn.metrics import log_loss
 from sklearn.pipeline import make_pipeline
 
@@ -31,12 +32,7 @@ def test_a_long_fit_shows_progress(base, capsys, monkeypatch):
     assert re.findall(r"epoch (\d+): J=", capsys.readouterr().out) == ["4", "8"]
 
 
-@pytest.fixture
-def callback():
-    return pytest.importorskip("sklearn.callback", reason="callbacks need scikit-learn 1.9")
-
-
-def training_monitor(callback):
+def training_monitor():
     return callback.ScoringMonitor(**{"scoring_train" if RELEASE >= (1, 10) else "scoring": "neg_log_loss"})
 
 
@@ -45,8 +41,8 @@ def training_scores(monitor):
 
 
 @pytest.mark.parametrize("options", METHODS)
-def test_scikit_learns_callbacks(base, callback, options, capsys):
-    monitor = training_monitor(callback)
+def test_scikit_learns_callbacks(base, options, capsys):
+    monitor = training_monitor()
     model = GDLogisticRegression(**options, stop="iter", max_iter=3)
     model.set_callbacks(monitor, callback.ProgressBar()).fit(*base)
     log = training_scores(monitor)
@@ -56,10 +52,10 @@ def test_scikit_learns_callbacks(base, callback, options, capsys):
 
 
 @pytest.mark.parametrize("routing", [False, True])
-def test_callbacks_get_the_weights(base, callback, routing):
+def test_callbacks_get_the_weights(base, routing):
     if routing and RELEASE < (1, 10):
         pytest.skip("metadata is routed to callbacks from scikit-learn 1.10")
-    (X, y), weight, monitor = base, np.linspace(0.1, 3, 300), training_monitor(callback)
+    (X, y), weight, monitor = base, np.linspace(0.1, 3, 300), training_monitor()
     with sklearn.config_context(enable_metadata_routing=routing):
         model = GDLogisticRegression().set_callbacks(monitor, callback.ProgressBar()).fit(X, y, weight)
     expected = log_loss(y, model.predict_proba(X), sample_weight=weight)
@@ -68,7 +64,7 @@ def test_callbacks_get_the_weights(base, callback, routing):
 
 @pytest.mark.skipif(RELEASE < (1, 10), reason="metadata is routed to callbacks from scikit-learn 1.10")
 @pytest.mark.parametrize("wrap", [lambda model: model, make_pipeline], ids=["alone", "pipeline"])
-def test_validation_rows_are_routed_to_callbacks(base, callback, wrap):
+def test_validation_rows_are_routed_to_callbacks(base, wrap):
     (X, y), weight = base, np.linspace(0.1, 3, 200)
     with sklearn.config_context(enable_metadata_routing=True):
         monitor = callback.ScoringMonitor(scoring_val="neg_log_loss")
@@ -100,7 +96,7 @@ class StopAtTheSecond:
 
 
 @pytest.mark.parametrize("options", METHODS)
-def test_a_callback_can_stop_the_fit(base, callback, options):
+def test_a_callback_can_stop_the_fit(base, options):
     class Stopper(StopAtTheSecond, callback.FitCallback):
         pass
 

@@ -13,11 +13,9 @@ from sklearn.preprocessing import StandardScaler
 
 from oracles import with_warnings
 from sklogreg import GDLogisticRegression, GDLogisticRegressionCV, MapFeature
-from sklogreg._compat import RELEASE
 
 GRID = {"alpha": [0.001, 0.01, 0.1, 1, 10], "reg_lambda": [0, 0.01, 1, 100], "batch_size": [1, 16, None]}
 IN_A_FOLD = "Later folds with this cause will not warn."
-knows_its_folds = pytest.mark.skipif(RELEASE < (1, 9), reason="a fit can tell that it is a fold from scikit-learn 1.9")
 
 
 @pytest.fixture
@@ -44,10 +42,9 @@ def test_the_naive_search_has_a_sensible_winner(request, name, seed, n_jobs):
     assert winner.loss_ < winner.loss_curve_[0]
     assert search.score(X, y) >= 0.8
     # Python prints each warning's text, and then the line that gave it.
-    assert sum(len(text.splitlines()) + 1 for text in texts) <= 25 or RELEASE < (1, 9)
+    assert sum(len(text.splitlines()) + 1 for text in texts) <= 25
 
 
-@knows_its_folds
 @pytest.mark.parametrize("search_type", [GridSearchCV, HalvingGridSearchCV])
 @pytest.mark.parametrize("nested", [False, True])
 def test_each_cause_is_shown_once_for_each_search_and_the_refit_warns(base, search_type, nested):
@@ -61,7 +58,6 @@ def test_each_cause_is_shown_once_for_each_search_and_the_refit_warns(base, sear
         assert [text.endswith(IN_A_FOLD) for text in (small, diverged, refit)] == [True, True, False]
 
 
-@knows_its_folds
 def test_the_cv_estimator_is_as_quiet(base):
     search = GridSearchCV(GDLogisticRegressionCV(reg_lambdas=[1e3, 1e4]), {"l1_ratio": [0, 1e-3]}, cv=3)
     _, texts = with_warnings(search.fit, *base)
@@ -79,8 +75,6 @@ def test_a_lone_fit_or_pipeline_always_warns_at_the_callers_line(base):
 
 @pytest.mark.parametrize("n_jobs", [1, 2])
 def test_an_error_filter_fails_every_cell_that_falls_short(base, n_jobs):
-    if n_jobs > 1 and RELEASE < (1, 7):
-        pytest.skip("warning filters reach the workers from scikit-learn 1.7")
     search = GridSearchCV(GDLogisticRegression(), {"alpha": [1e-6, 1e-5, 1, 1e3, 1e4]}, cv=3, n_jobs=n_jobs)
     with warnings.catch_warnings(record=True, action="always") as caught:
         warnings.simplefilter("error", ConvergenceWarning)

@@ -16,7 +16,6 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from oracles import cost, dense_data, grouped_data, sparse_data, with_warnings
 from sklogreg import GDLogisticRegression, GDLogisticRegressionCV, MapFeature, summarize
-from sklogreg._compat import RELEASE
 
 
 def assert_same_fit(lazy, X, y, weight=None, **options):
@@ -151,10 +150,7 @@ def test_a_block_of_another_shape_than_declared_is_an_error(base, declared):
         GDLogisticRegression().fit(da.from_delayed(dask.delayed(X), declared, float), np.resize(y, declared[0]))
 
 
-since_1_9 = pytest.mark.skipif(RELEASE < (1, 9), reason="an older accuracy_score may accept these in memory too")
-
-
-@pytest.mark.parametrize("labels", [pytest.param(["a", "b"], marks=since_1_9), [0.0, np.nan], [0.5, 1.5]])
+@pytest.mark.parametrize("labels", [["a", "b"], [0.0, np.nan], [0.5, 1.5]])
 def test_score_refuses_the_labels_that_it_refuses_in_memory(base, labels):
     X, y = base
     model, y = GDLogisticRegression().fit(X, y * 1), np.array(labels)[y * 1]

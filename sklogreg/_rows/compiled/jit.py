@@ -12,14 +12,14 @@ import inspect
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from types import FunctionType
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numba
 from llvmlite import binding
 from numba import config, types
 from numba.extending import overload, register_jitable
 
-F = TypeVar("F", bound=Callable[..., Any])
+type Function = Callable[..., Any]
 
 # Only fused multiply-adds are allowed: reordering would undo the centring, and NaN must reach the result.
 # Kernels never allocate, so they go without numba's reference counts, which cost more than a short row does.
@@ -29,17 +29,17 @@ _OPTIONS = {"fastmath": {"contract"}, "error_model": "numpy", "_nrt": False, "no
 _SOURCES = b"".join(path.read_bytes() for path in sorted(Path(__file__).parents[1].glob("*/*.py")))
 
 
-def inline(function: F) -> F:
+def inline[F: Function](function: F) -> F:
     """Make a function callable from kernels, into which it is inlined."""
     return cast(F, register_jitable(forceinline=True, **_OPTIONS)(function))
 
 
-def subroutine(function: F) -> F:
+def subroutine[F: Function](function: F) -> F:
     """Make a function callable from kernels, as a real call. Long functions compile sooner this way."""
     return cast(F, register_jitable(**_OPTIONS)(function))
 
 
-def by_format(
+def by_format[F: Function](
     *, dense: F, sparse: F, dense_softmax: F | None = None, sparse_softmax: F | None = None, inlined: bool = True
 ) -> F:
     """Join versions of one function, to be chosen at compile time by the storage of its first argument.
@@ -58,7 +58,7 @@ def by_format(
     return cast(F, generic)
 
 
-def kernel(*writes: str) -> Callable[[F], F]:
+def kernel[F: Function](*writes: str) -> Callable[[F], F]:
     """Compile a function on first use, to run without the GIL. It may write only to the arguments named.
 
     The types of the first two arguments must settle the types of all the others.

@@ -7,14 +7,14 @@ An index is a pair in memory order, slowest axis first, or one number that count
 """
 
 import operator
-from typing import Any, TypeAlias
+from typing import Any
 
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
-Lanes: TypeAlias = Any
+type Lanes = Any
 
 _DOUBLE, _INT32, _INT64 = ir.DoubleType(), ir.IntType(32), ir.IntType(64)
 
