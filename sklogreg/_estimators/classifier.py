@@ -331,7 +331,7 @@ class GDLogisticRegression(CallbackSupportMixin, LinearClassifier):
             keep_path=bool(self.keep_path),
         )
 
-    def _start(self, classes: Classes, old_names: Any, coef_init: Data, intercept_init: Data) -> Floats | None:
+    def _start(self, classes: Classes, old_names: Array | None, coef_init: Data, intercept_init: Data) -> Floats | None:
         """θ to start from, for the columns as given, or None for zero."""
         warm, width = self.warm_start and hasattr(self, "coef_"), width_for(len(classes.labels))
         if not warm and coef_init is None and intercept_init is None:

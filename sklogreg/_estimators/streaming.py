@@ -2,7 +2,7 @@
 
 import time
 from dataclasses import replace
-from typing import Any, TypedDict
+from typing import TYPE_CHECKING, Any, TypedDict
 
 import numpy as np
 
@@ -31,6 +31,9 @@ from sklogreg._solvers.online import stream
 from sklogreg._solvers.protocol import Reason, Solver
 from sklogreg._solvers.solve import Run, check_step
 from sklogreg._types import Array, Data, Floats
+
+if TYPE_CHECKING:
+    from sklogreg._estimators.classifier import GDLogisticRegression
 
 #: The format of `Stream`. A state that does not give its own is in format 1.
 _FORMAT = 1
@@ -66,7 +69,7 @@ def after_fit(objective: Objective, run: Run, classes: Classes, seed: int | None
     return Stream(format=_FORMAT, weight=weight, rows=rows, pace=_counters(run.pace), seed=seed, memory=memory)
 
 
-def _stream_classes(model: Any, classes: Data) -> Array:
+def _stream_classes(model: GDLogisticRegression, classes: Data) -> Array:
     known = np.asarray(model.classes_) if hasattr(model, "coef_") else None
     if classes is None:
         if known is None:
@@ -80,7 +83,7 @@ def _stream_classes(model: Any, classes: Data) -> Array:
     return given
 
 
-def _chunk(model: Any, X: Data, y: Data, labels: Array, sample_weight: Data) -> MemoryRows:
+def _chunk(model: GDLogisticRegression, X: Data, y: Data, labels: Array, sample_weight: Data) -> MemoryRows:
     refuse_dask(X, "partial_fit", "Pass it to fit, or compute one block at a time.")
     if model.class_weight == "balanced":
         raise ValueError(
@@ -97,7 +100,9 @@ def _chunk(model: Any, X: Data, y: Data, labels: Array, sample_weight: Data) -> 
     return rows
 
 
-def _descend(model: Any, job: Job, chunk: Objective, theta: Floats, state: Stream) -> tuple[Floats, float, Stream]:
+def _descend(
+    model: GDLogisticRegression, job: Job, chunk: Objective, theta: Floats, state: Stream
+) -> tuple[Floats, float, Stream]:
     """One epoch at a numeric rate. Return θ, the chunk's J before it, and the new state."""
     pace, seed, before = replace(job.pace(), **state["pace"]), state["seed"], chunk.value(theta)
     check_step(pace.rate, chunk.penalty)
@@ -120,7 +125,7 @@ def _descend(model: Any, job: Job, chunk: Objective, theta: Floats, state: Strea
     return theta, before, state | {"pace": _counters(pace), "seed": seed, "memory": state["memory"] | {"slope": None}}
 
 
-def _appended(values: Array | None, entry: Any) -> Array:
+def _appended(values: Array | None, entry: Floats | float) -> Array:
     """``values`` and one more entry. The result is a view with room behind it, so a long stream stays linear."""
     values = np.empty((0, *np.shape(entry))) if values is None else values
     room = values.base
@@ -137,11 +142,11 @@ class _Room(np.ndarray):
     used = 0
 
 
-def _resume(model: Any, shape: tuple[int, int]) -> tuple[Floats, Stream]:
+def _resume(model: GDLogisticRegression, shape: tuple[int, int]) -> tuple[Floats, Stream]:
     """θ and the state to continue from. A model whose ``coef_`` was deleted forgets its stream, and starts anew."""
     if not hasattr(model, "coef_"):
         for name in ("n_iter_", "loss_curve_", "fit_time_", "coef_path_", "intercept_path_"):
-            vars(model).pop(name, None)
+            model.__dict__.pop(name, None)
         return np.zeros(shape), _NEW_STREAM
     theta, state = model._theta(shape[0] - 1), getattr(model, "_stream", _NEW_STREAM)
     check_format(state.get("format", 1), _FORMAT, "stream")
@@ -153,7 +158,9 @@ def _resume(model: Any, shape: tuple[int, int]) -> tuple[Floats, Stream]:
     return theta, state
 
 
-def take_chunk(model: Any, X: Data, y: Data, classes: Data, sample_weight: Data, total_weight: float | None) -> None:
+def take_chunk(
+    model: GDLogisticRegression, X: Data, y: Data, classes: Data, sample_weight: Data, total_weight: float | None
+) -> None:
     """Update the model's fitted attributes with one chunk."""
     started = time.perf_counter()
     (NONE | POSITIVE).check("total_weight", total_weight, "partial_fit")

@@ -1,9 +1,8 @@
 """Checking X."""
 
-from typing import Any
-
 import numpy as np
 import scipy.sparse as sp
+from sklearn.base import BaseEstimator
 from sklearn.utils import check_array
 from sklearn.utils.validation import validate_data
 
@@ -31,7 +30,7 @@ def _is_plain(X: Data) -> bool:
     return known and X.ndim == 2 and X.dtype in FLOATS and 0 not in X.shape
 
 
-def as_matrix(X: Data, *, for_fitting: bool = False, estimator: Any = None) -> Matrix:
+def as_matrix(X: Data, *, for_fitting: bool = False, estimator: BaseEstimator | None = None) -> Matrix:
     """X as a `Matrix`. Every container and dtype comes through here.
 
     A fit squares the values, so ``for_fitting`` adds up any repeated entries of a sparse X.
@@ -48,7 +47,7 @@ def as_matrix(X: Data, *, for_fitting: bool = False, estimator: Any = None) -> M
     return np.asarray(X) if readable else np.array(X, X.dtype if X.dtype in FLOATS else np.float64, order="C")
 
 
-def check_features(estimator: Any, X: Data, *, reset: bool, for_fitting: bool = False) -> Matrix:
+def check_features(estimator: BaseEstimator, X: Data, *, reset: bool, for_fitting: bool = False) -> Matrix:
     """X as a `Matrix`. Records the columns on the estimator or, unless ``reset``, compares them."""
     names = getattr(estimator, "feature_names_in_", None)
     plain = X

@@ -9,6 +9,7 @@ import dask
 import dask.array as da
 import numpy as np
 import scipy.sparse as sp
+from sklearn.base import BaseEstimator
 from sklearn.metrics import accuracy_score
 
 from sklogreg._inputs.dask_blocks import align, block_matrix, whole_rows
@@ -52,7 +53,7 @@ def _stored_as(X: Matrix, sparse: bool) -> Matrix:
     return sp.csr_array(X) if sparse else X.toarray()
 
 
-def lazy_training_rows(estimator: Any, X: Data, y: Data, sample_weight: Data) -> tuple[DaskRows, Classes]:
+def lazy_training_rows(estimator: BaseEstimator, X: Data, y: Data, sample_weight: Data) -> tuple[DaskRows, Classes]:
     """`training_rows` for Dask input."""
     n_features = check_features(estimator, stand_in(X), reset=True).shape[1]
     aligned = align(X, y, sample_weight)
@@ -84,7 +85,7 @@ def _on_rows(block: Any, function: Callable[[Matrix], Any], n_features: int) -> 
     return function(block_matrix(sp.csr_matrix(row) if hasattr(block, "tocsr") else row, n_features))[:0]
 
 
-def _map_rows(estimator: Any, X: Data, function: Callable[[Matrix], Any]) -> Any:
+def _map_rows(estimator: BaseEstimator, X: Data, function: Callable[[Matrix], Any]) -> Any:
     """A lazy array of ``function`` applied to each block of rows."""
     n_features = check_features(estimator, stand_in(X), reset=False).shape[1]
     array = whole_rows(X)

@@ -3,14 +3,15 @@
 from typing import Any
 
 import numpy as np
+from sklearn.base import BaseEstimator
 
 from sklogreg._inputs.features import check_features, is_dask
 from sklogreg._inputs.labels import Classes, check_lengths, check_weights, number_labels
 from sklogreg._rows.source import MemoryRows, Rows, class_totals, gathered
-from sklogreg._types import Data, Floats, Integers, Matrix
+from sklogreg._types import Array, Data, Floats, Integers, Matrix
 
 
-def training_rows(estimator: Any, X: Data, y: Data, sample_weight: Data) -> tuple[Rows, Classes]:
+def training_rows(estimator: BaseEstimator, X: Data, y: Data, sample_weight: Data) -> tuple[Rows, Classes]:
     """Check the data, and record its columns on the estimator."""
     if is_dask(X):
         from sklogreg._inputs.lazy import lazy_training_rows
@@ -23,7 +24,7 @@ def training_rows(estimator: Any, X: Data, y: Data, sample_weight: Data) -> tupl
 
 
 def memory_rows(
-    X: Matrix, labels: Any, codes: Integers, weight: Floats, class_weight: Any
+    X: Matrix, labels: Array, codes: Integers, weight: Floats, class_weight: Any
 ) -> tuple[MemoryRows, Classes]:
     """Rows from checked parts."""
     classes = Classes.of(labels, class_totals(codes, weight, len(labels)), class_weight)

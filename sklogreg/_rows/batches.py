@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sklogreg._rows.block import width_for
-from sklogreg._rows.compiled.layout import class_axis, kernel_form, pad, shift_for, unpad
+from sklogreg._rows.compiled.layout import class_axis, csr_form, kernel_form, pad, shift_for, unpad
 from sklogreg._rows.source import LONGEST_CALL, MemoryRows, Rows
 from sklogreg._types import Floats, Integers, Matrix
 
@@ -144,5 +144,5 @@ def absorb_rows(rows: Rows, theta: Floats, curvature: Floats, l2: float) -> tupl
     W, sums = pad(theta, n_classes), pad(curvature, n_classes)
     Z, E = np.empty((2, 4, *W.shape[1:]))
     scratch = Z, E, np.empty((3, 4)), np.empty(W[0].size)
-    online.absorb_rows(kernel_form(rows.X), W, sums, n_classes, rows.y, rows.weight, l2, *scratch)
+    online.absorb_rows(csr_form(rows.X), W, sums, n_classes, rows.y, rows.weight, l2, *scratch)
     return unpad(W, n_classes, width), unpad(sums, n_classes, width)

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from sklogreg._rows.compiled.layout import kernel_form
+from sklogreg._rows.compiled.layout import csr_form
 from sklogreg._rows.plain import monomials as plain
 from sklogreg._rows.source import spans
 from sklogreg._rows.threads import parallel_sum
@@ -120,7 +120,7 @@ def expand_sparse(X: Matrix, recipe: Recipe) -> tuple[Matrix, bool]:
 
     def count_faults(rows: Span) -> int:
         scratch = np.empty(len(tally), np.intp), np.ones(fullest, X.dtype), np.zeros(fullest, np.intp)
-        return not monomials.expand_sparse(kernel_form(X), columns, values, ends, offsets, rows, *settings, *scratch)
+        return not monomials.expand_sparse(csr_form(X), columns, values, ends, offsets, rows, *settings, *scratch)
 
     faults = parallel_sum(count_faults, spans(X.shape[0], 2 * _WRITE_COST * size, fullest))
     return type(X)((values, columns, ends), shape=(X.shape[0], width)), not faults

@@ -7,9 +7,9 @@ import numpy as np
 
 from sklogreg._rows.block import SCATTER_COST, Block, Terms, inverse_mean_squares
 from sklogreg._rows.compiled import outer_products, passes
-from sklogreg._rows.compiled.layout import class_axis, kernel_form, pad, shift_for, unpad
+from sklogreg._rows.compiled.layout import Stored, class_axis, csr_form, kernel_form, pad, shift_for, unpad
 from sklogreg._rows.compiled.tiles import PAGE_COLUMNS
-from sklogreg._types import Array, Floats, Integers, Matrix
+from sklogreg._types import Floats, Integers, Matrix
 
 _NO_VALUES: Floats = np.empty((0, 0))
 #: With more than two classes a dense tile is copied, and the copy is held to about this many values.
@@ -33,7 +33,7 @@ class CompiledBlock(Block):
     """Rows in any format that the kernels read. Nothing is copied."""
 
     @cached_property
-    def _arguments(self) -> tuple[Array | tuple[Array, Integers, Integers], Floats, int]:
+    def _arguments(self) -> tuple[Stored, Floats, int]:
         """X and its shift as the kernels take them, and the length of a tile."""
         return kernel_form(self.X), shift_for(self.X, self.centre), _tile_rows(self.X, self.n_classes)
 
@@ -46,7 +46,7 @@ class CompiledBlock(Block):
         classes = class_axis(self.n_classes, width)
         if task == passes.SURVEY and values.size and not dense:
             # Each tile refreshes one number for each column, so a tile of sparse rows must be long enough to pay.
-            length = (self.n_features + 256) & ~3
+            length = min(self.n_features + 256, self.n_rows + 4) & ~3
         sums = [np.zeros(((self.n_features + 4) * (k < n_sums), *classes)) for k in range(2)]
         W = np.zeros((self.n_features + 1, *classes)) if theta is None else pad(theta, self.n_classes)
         Z, E, terms = np.empty((length, *classes)), np.empty((length, *classes)), np.empty((3, length))
@@ -90,9 +90,8 @@ class CompiledBlock(Block):
         if with_leverage:
             # Too little was known of the columns at first, so the first rows are visited again.
             start, early = self.span[0], self.n_rows // 8
-            first_rows = CompiledBlock(
-                self.X, self.y[:0], self.weight[:0], self.n_classes, self.centre, (start, start + early)
-            )
+            unlabelled = self.X, self.y[:0], self.weight[:0], self.n_classes, self.centre
+            first_rows = CompiledBlock(*unlabelled, (start, start + early))
             first_rows.fill(passes.SQUARED_SCORES, inverse_mean_squares(squares), leverage[:early])
             self._keep_leverage(leverage)
         return sums[:, 0], squares[:, 0]
@@ -117,10 +116,12 @@ class CompiledBlock(Block):
         density = self.X.size / self.X.shape[0] / self.n_features
         if SCATTER_COST * density**2 >= 1:
             return super().outer_products(batches, columns, n_groups)
-        (X, shift, _), size = self._arguments, len(columns) + 1
+        shift, size = self._arguments[1], len(columns) + 1
         halves, scratch = np.zeros((n_groups, size, size)), (np.empty(size + 1, np.intp), np.empty(size + 1))
         for factor, rows, group in batches:
             rows = self._numbers(slice(None) if rows is None else rows)
             group = np.zeros_like(rows) if group is None else group
-            outer_products.add_sparse(X, shift, rows, group, factor, self._places(columns), *scratch, halves)
+            outer_products.add_sparse(
+                csr_form(self.X), shift, rows, group, factor, self._places(columns), *scratch, halves
+            )
         return halves + halves.mT

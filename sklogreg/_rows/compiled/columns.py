@@ -1,13 +1,11 @@
 """Coordinate descent for the L1 penalty on sparse rows of two classes, over a copy in column order."""
 
-from typing import Any
-
 import numpy as np
 
 from sklogreg._rows.compiled.descent import shrink
 from sklogreg._rows.compiled.jit import kernel
 from sklogreg._rows.compiled.lanes import peek, peek_index, poke
-from sklogreg._rows.compiled.layout import kernel_form
+from sklogreg._rows.compiled.layout import Csr, csr_form
 from sklogreg._rows.compiled.tiles import extent
 from sklogreg._types import Floats, Integers, Matrix
 
@@ -17,7 +15,7 @@ _MOST_SWEEPS = 100
 
 @kernel("x", "pull", "facts")
 def descend_columns(
-    X: Any, x: Floats, slope: Floats, columns: Integers, variance: Floats, l1: float, l2: float, intercept: bool,
+    X: Csr, x: Floats, slope: Floats, columns: Integers, variance: Floats, l1: float, l2: float, intercept: bool,
     sweeps: int, enough: float, share: float, pull: Floats, facts: Floats,
 ) -> None:  # fmt: skip
     """Coordinate descent on some columns of a CSC matrix, where H is Xᵀ·diag(variance)·X + l2 and is never formed.
@@ -65,7 +63,7 @@ class ColumnCopy:
         X = X.tocsc().astype(np.float64, copy=False)
         if centre.any():
             X.data -= np.repeat(centre, np.diff(X.indptr))
-        self._data = kernel_form(X)
+        self._data = csr_form(X)
 
     def descend(
         self, theta: Floats, gradient: Floats, variance: Floats, columns: Integers, *, l1: float, l2: float,

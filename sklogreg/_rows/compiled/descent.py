@@ -1,7 +1,6 @@
 """Mini-batch updates, one row at a time. Dense X must be in C order."""
 
 import math
-from typing import Any
 
 from sklogreg._rows.compiled.jit import by_format, inline, kernel, subroutine
 from sklogreg._rows.compiled.lanes import (
@@ -16,6 +15,7 @@ from sklogreg._rows.compiled.lanes import (
     total,
     zeros,
 )
+from sklogreg._rows.compiled.layout import Csr, Stored
 from sklogreg._rows.compiled.loss import exponentiate, residuals
 from sklogreg._rows.compiled.tiles import extent, stored
 from sklogreg._types import Array, Floats, Integers, Span
@@ -32,7 +32,7 @@ def _dense_extent(X: Array, i: int) -> Span:
     return i * X.shape[1], (i + 1) * X.shape[1]
 
 
-def _sparse_extent(X: Any, i: int) -> Span:
+def _sparse_extent(X: Csr, i: int) -> Span:
     return extent(X, i)
 
 
@@ -40,7 +40,7 @@ def _dense_entry(X: Array, shift: Floats, start: int, p: int) -> tuple[int, floa
     return p - start, peek(X, p) - peek(shift, p - start)
 
 
-def _sparse_entry(X: Any, shift: Floats, start: int, p: int) -> tuple[int, float]:
+def _sparse_entry(X: Csr, shift: Floats, start: int, p: int) -> tuple[int, float]:
     return peek_index(X[1], p), stored(X, shift, False, p)
 
 
@@ -49,7 +49,7 @@ def _dense_request(X: Array, i: int, later: int) -> None:
         prefetch(X, (i, j))
 
 
-def _sparse_request(X: Any, i: int, later: int) -> None:
+def _sparse_request(X: Csr, i: int, later: int) -> None:
     prefetch(X[2], later)
     start, stop = extent(X, i)
     for p in range(start, lesser(stop, start + _SPARSE_HEAD) + 7, 8):
@@ -64,7 +64,7 @@ entry = by_format(dense=_dense_entry, sparse=_sparse_entry)
 _request = by_format(dense=_dense_request, sparse=_sparse_request)
 
 
-def _dot(X: Any, shift: Floats, i: int, W: Floats, Z: Floats, t: int) -> None:
+def _dot(X: Stored, shift: Floats, i: int, W: Floats, Z: Floats, t: int) -> None:
     start, stop = row_extent(X, i)
     if W.ndim == 1:
         s = other = 0.0
@@ -81,7 +81,7 @@ def _dot(X: Any, shift: Floats, i: int, W: Floats, Z: Floats, t: int) -> None:
             store(Z, (t, k), lanes)
 
 
-def _axpy(X: Any, shift: Floats, i: int, scale: float, Z: Floats, t: int, W: Floats) -> None:
+def _axpy(X: Stored, shift: Floats, i: int, scale: float, Z: Floats, t: int, W: Floats) -> None:
     start, stop = row_extent(X, i)
     if W.ndim == 1:
         z = scale * peek(Z, t)
@@ -136,7 +136,7 @@ def shrink(value: float, threshold: float) -> float:
 
 
 @inline
-def next_row(X: Any, order: Integers, place: int, y: Integers, weight: Floats) -> int:
+def next_row(X: Stored, order: Integers, place: int, y: Integers, weight: Floats) -> int:
     """The row at this place in the order, after asking for those that come later."""
     soon, later = lesser(place + _LOOKAHEAD, len(order) - 1), lesser(place + 2 * _LOOKAHEAD, len(order) - 1)
     _request(X, order[soon], order[later])
@@ -166,7 +166,7 @@ def _flush(W: Floats, width: int, scale: float, owed: float, paid: Floats) -> No
 
 @kernel("W", "paid", "Z", "E", "terms", "labels", "weights", "path", "gradients")
 def descend(
-    X: Any, W: Floats, shift: Floats, n_classes: int, y: Integers, weight: Floats, mean_weight: float,
+    X: Stored, W: Floats, shift: Floats, n_classes: int, y: Integers, weight: Floats, mean_weight: float,
     order: Integers, cuts: Integers, batch_size: int, alpha: float, done: int, l2: float, l1: float,
     held: Integers, paid: Floats, Z: Floats, E: Floats, terms: Floats, labels: Integers, weights: Floats,
     path: Floats, gradients: Floats,

@@ -39,23 +39,24 @@ def subroutine[F: Function](function: F) -> F:
     return cast(F, register_jitable(**_OPTIONS)(function))
 
 
-def by_format[F: Function](
-    *, dense: F, sparse: F, dense_softmax: F | None = None, sparse_softmax: F | None = None, inlined: bool = True
-) -> F:
+def by_format(
+    *, dense: Function, sparse: Function, dense_softmax: Function | None = None, sparse_softmax: Function | None = None,
+    inlined: bool = True,
+) -> Function:  # fmt: skip
     """Join versions of one function, to be chosen at compile time by the storage of its first argument.
 
     The softmax versions, if there are any, are for a second argument that has an axis of classes.
     """
 
-    def generic(*args: Any) -> Any:
+    def generic(*args: object) -> None:
         raise TypeError("This function can only be called from a kernel.")
 
-    def choose(X: Any, *args: Any) -> F:
+    def choose(X: types.Type, *args: types.Type) -> Function:
         binary, softmax = (dense, dense_softmax) if isinstance(X, types.Array) else (sparse, sparse_softmax)
         return softmax if softmax and args[0].ndim == 2 else binary
 
     overload(generic, jit_options={"forceinline": inlined, **_OPTIONS}, strict=False)(choose)
-    return cast(F, generic)
+    return generic
 
 
 def kernel[F: Function](*writes: str) -> Callable[[F], F]:
@@ -113,7 +114,7 @@ def _target() -> tuple[Any, ...]:
     return numba.__version__, *processor, config.CPU_NAME, config.CPU_FEATURES, config.ENABLE_AVX
 
 
-def _compile(function: Callable[..., Any], writes: tuple[str, ...], args: tuple[Any, ...]) -> Any:
+def _compile(function: Function, writes: tuple[str, ...], args: tuple[Any, ...]) -> Any:
     if config.DISABLE_JIT:
         raise RuntimeError(
             "sklogreg's kernels cannot run uncompiled. Unset the environment variable NUMBA_DISABLE_JIT."

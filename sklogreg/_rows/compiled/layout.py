@@ -4,6 +4,10 @@ import numpy as np
 
 from sklogreg._types import Array, Floats, Integers, Matrix
 
+#: A CSR matrix's values, their columns, and where each row starts.
+type Csr = tuple[Array, Integers, Integers]
+type Stored = Array | Csr
+
 _UNSIGNED = {4: np.uint32, 8: np.uint64}
 
 
@@ -12,9 +16,14 @@ def unsigned(indices: Integers) -> Integers:
     return indices.view(_UNSIGNED[indices.itemsize])
 
 
-def kernel_form(X: Matrix) -> Array | tuple[Array, Integers, Integers]:
-    """An array as it is, and a CSR matrix as its three arrays."""
-    return X if isinstance(X, np.ndarray) else (X.data, unsigned(X.indices), unsigned(X.indptr))
+def csr_form(X: Matrix) -> Csr:
+    """A CSR matrix as its three arrays."""
+    return X.data, unsigned(X.indices), unsigned(X.indptr)
+
+
+def kernel_form(X: Matrix) -> Stored:
+    """An array as it is, and otherwise `csr_form`."""
+    return X if isinstance(X, np.ndarray) else csr_form(X)
 
 
 def shift_for(X: Matrix, centre: Floats) -> Floats:

@@ -6,10 +6,10 @@ The kernels return whether everything that they wrote was finite.
 """
 
 import math
-from typing import Any
 
 from sklogreg._rows.compiled.jit import kernel
 from sklogreg._rows.compiled.lanes import in_c_order, peek, peek_index, poke
+from sklogreg._rows.compiled.layout import Csr
 from sklogreg._rows.compiled.tiles import extent
 from sklogreg._types import Array, Integers, Span
 
@@ -36,7 +36,7 @@ def expand_rows(X: Array, out: Array, runs: Integers, rows: Span, skipped: int, 
 
 @kernel("starts", "terms", "numbers", "values", "columns")
 def expand_sparse(
-    X: Any, columns: Integers, values: Array, ends: Integers, offsets: Integers, rows: Span, distinct: bool,
+    X: Csr, columns: Integers, values: Array, ends: Integers, offsets: Integers, rows: Span, distinct: bool,
     skipped: int, bias: bool, starts: Integers, terms: Array, numbers: Integers,
 ) -> bool:  # fmt: skip
     """Fill rows of a CSR matrix, whose row pointers are ``ends``, from CSR rows with sorted columns.

@@ -1,9 +1,8 @@
 """Newton steps on a stream of sparse rows, one row at a time, against the diagonal of the earlier ones' Hessian."""
 
-from typing import Any
-
 from sklogreg._rows.compiled.jit import inline, kernel
 from sklogreg._rows.compiled.lanes import peek, peek_index, poke
+from sklogreg._rows.compiled.layout import Csr
 from sklogreg._rows.compiled.loss import exponentiate, residuals
 from sklogreg._rows.compiled.tiles import extent
 from sklogreg._types import Floats, Integers
@@ -14,7 +13,7 @@ _LONGEST_MOVE = 8.0
 
 
 @inline
-def _entry(X: Any, p: int, stop: int, d: int, l2: float) -> tuple[int, float, float]:
+def _entry(X: Csr, p: int, stop: int, d: int, l2: float) -> tuple[int, float, float]:
     """A row's column, value and penalty at place p. The place after its last is the intercept."""
     return (peek_index(X[1], p), peek(X[0], p), l2) if p < stop else (d, 1.0, 0.0)
 
@@ -27,7 +26,7 @@ def _reach(x: float, weight: float, curvature: float) -> float:
 
 @kernel("W", "curvature", "Z", "E", "terms", "spread")
 def absorb_rows(
-    X: Any, W: Floats, curvature: Floats, n_classes: int, y: Integers, weight: Floats, l2: float,
+    X: Csr, W: Floats, curvature: Floats, n_classes: int, y: Integers, weight: Floats, l2: float,
     Z: Floats, E: Floats, terms: Floats, spread: Floats,
 ) -> None:  # fmt: skip
     """Step on each CSR row, and add it to ``curvature``. That and ``l2`` belong to the sum of the losses."""

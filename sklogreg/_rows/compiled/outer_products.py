@@ -1,9 +1,8 @@
 """The outer products that make up a Hessian: copying rows for BLAS, or adding up very sparse ones directly."""
 
-from typing import Any
-
 from sklogreg._rows.compiled.jit import by_format, kernel
 from sklogreg._rows.compiled.lanes import in_c_order, load_lines, peek, peek_index, poke, store
+from sklogreg._rows.compiled.layout import Csr, Stored
 from sklogreg._rows.compiled.tiles import extent, stored
 from sklogreg._types import Array, Floats, Integers
 
@@ -17,7 +16,7 @@ def _copy_dense(X: Array, shift: Floats, i: int, columns: Integers, scale: float
         poke(out, (t, c), scale * (peek(X, (i, j) if in_c_order(X) else (j, i)) - peek(shift, j)))
 
 
-def _copy_sparse(X: Any, shift: Floats, i: int, places: Integers, scale: float, out: Floats, t: int) -> None:
+def _copy_sparse(X: Csr, shift: Floats, i: int, places: Integers, scale: float, out: Floats, t: int) -> None:
     for c in range(out.shape[1] - 1):
         out[t, c] = 0.0
     for p in range(X[2][i], X[2][i + 1]):
@@ -29,7 +28,7 @@ _copy_row = by_format(dense=_copy_dense, sparse=_copy_sparse)
 
 
 @kernel("out")
-def take(X: Any, shift: Floats, index: Integers, scale: Floats, columns: Integers, out: Floats) -> None:
+def take(X: Stored, shift: Floats, index: Integers, scale: Floats, columns: Integers, out: Floats) -> None:
     """Write scale·(the row's chosen columns, 1) for each row in ``index``.
 
     For dense X, ``columns`` lists them. For CSR it holds every column's place in ``out``, or −1.
@@ -41,7 +40,7 @@ def take(X: Any, shift: Floats, index: Integers, scale: Floats, columns: Integer
 
 @kernel("found", "values", "out")
 def add_sparse(
-    X: Any, shift: Floats, index: Integers, group: Integers, factor: Floats, places: Integers,
+    X: Csr, shift: Floats, index: Integers, group: Integers, factor: Floats, places: Integers,
     found: Integers, values: Floats, out: Floats,
 ) -> None:  # fmt: skip
     """Add half of factor·x·xᵀ to ``out[group]`` for CSR rows: the result plus its transpose is the whole."""

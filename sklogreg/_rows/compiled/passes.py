@@ -4,10 +4,9 @@ Every task is some of the same three stages: the scores X·W, a function of each
 kernel serves them all, so that the products are compiled only once.
 """
 
-from typing import Any
-
 from sklogreg._rows.compiled.jit import kernel
 from sklogreg._rows.compiled.lanes import lesser, load, load_up_to, peek, poke, store, total, zeros
+from sklogreg._rows.compiled.layout import Stored
 from sklogreg._rows.compiled.loss import curvature_product, exponentiate, losses, probabilities, residuals
 from sklogreg._rows.compiled.tiles import add_product, add_rows, copy_tile
 from sklogreg._types import Floats, Integers, Span
@@ -20,7 +19,7 @@ SURVEY, MOMENTS, HESSIAN_PRODUCT, LOSS, PROBABILITIES, LOG_PROBABILITIES, SCORES
 
 @kernel("W", "values", "sums", "squares", "Z", "E", "terms", "T")
 def sweep(
-    X: Any, W: Floats, shift: Floats, rows: Span, y: Integers, weight: Floats, task: int, width: int, values: Floats,
+    X: Stored, W: Floats, shift: Floats, rows: Span, y: Integers, weight: Floats, task: int, width: int, values: Floats,
     sums: Floats, squares: Floats, Z: Floats, E: Floats, terms: Floats, T: Floats,
 ) -> float:  # fmt: skip
     """Do a task, and add Xᵀ·Z to ``sums`` and (X²)ᵀ·Z to ``squares`` unless those are empty.

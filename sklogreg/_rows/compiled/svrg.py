@@ -1,17 +1,16 @@
 """Variance-reduced mini-batch updates. Dense X must be in C order."""
 
-from typing import Any
-
 from sklogreg._rows.compiled.descent import axpy, dot, entry, next_row, row_extent, shrink
 from sklogreg._rows.compiled.jit import inline, kernel
 from sklogreg._rows.compiled.lanes import lesser, load, peek, poke, store, totals, zeros
+from sklogreg._rows.compiled.layout import Stored
 from sklogreg._rows.compiled.loss import exponentiate, residuals
 from sklogreg._types import Floats, Integers
 
 
 @inline
 def _residual_changes(
-    X: Any, W: Floats, anchor: Floats, shift: Floats, n_classes: int, y: Integers, factor: Floats,
+    X: Stored, W: Floats, anchor: Floats, shift: Floats, n_classes: int, y: Integers, factor: Floats,
     order: Integers, first: int, count: int, Z: Floats, E: Floats, terms: Floats, labels: Integers,
     weights: Floats,
 ) -> None:  # fmt: skip
@@ -35,7 +34,7 @@ def _residual_changes(
 
 @kernel("W", "Z", "E", "terms", "labels", "weights", "G", "step")
 def descend_preconditioned(
-    X: Any, W: Floats, shift: Floats, n_classes: int, y: Integers, factor: Floats, order: Integers,
+    X: Stored, W: Floats, shift: Floats, n_classes: int, y: Integers, factor: Floats, order: Integers,
     batch_size: int, anchor: Floats, full_gradient: Floats, l2: float, Z: Floats, E: Floats, terms: Floats,
     labels: Integers, weights: Floats, inverse: Floats, G: Floats, step: Floats,
 ) -> None:  # fmt: skip
@@ -80,7 +79,7 @@ def _catch_up(
 
 @kernel("W", "Z", "E", "terms", "labels", "weights", "seen")
 def descend_scaled(
-    X: Any, W: Floats, shift: Floats, n_classes: int, y: Integers, factor: Floats, order: Integers,
+    X: Stored, W: Floats, shift: Floats, n_classes: int, y: Integers, factor: Floats, order: Integers,
     batch_size: int, anchor: Floats, full_gradient: Floats, l2: float, Z: Floats, E: Floats, terms: Floats,
     labels: Integers, weights: Floats, rate: Floats, l1: float, seen: Integers,
 ) -> None:  # fmt: skip

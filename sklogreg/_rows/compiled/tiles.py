@@ -3,8 +3,6 @@
 Every pass over the data is made of these. With ``square`` they use the squares of X's shifted values.
 """
 
-from typing import Any
-
 from sklogreg._rows.compiled.jit import by_format, inline, subroutine
 from sklogreg._rows.compiled.lanes import (
     Lanes,
@@ -21,6 +19,7 @@ from sklogreg._rows.compiled.lanes import (
     totals,
     zeros,
 )
+from sklogreg._rows.compiled.layout import Csr, Stored
 from sklogreg._types import Array, Floats, Span
 
 #: More coefficients than this do not stay in a core's own cache.
@@ -98,7 +97,7 @@ def _copy_lines(X: Array, Z: Floats, shift: Floats, square: bool, rows: Span, T:
             store(T, start + b, load_lines(X, (a,), b, span[1] - b, shift, square)[0])
 
 
-def _copy_nothing(X: Any, Z: Floats, shift: Floats, square: bool, rows: Span, T: Floats) -> None:
+def _copy_nothing(X: Stored, Z: Floats, shift: Floats, square: bool, rows: Span, T: Floats) -> None:
     pass
 
 
@@ -142,26 +141,26 @@ def _dense_softmax_product(
 
 
 @inline
-def extent(X: Any, i: int) -> Span:
+def extent(X: Csr, i: int) -> Span:
     """Where row i of a CSR matrix starts and stops."""
     return peek_index(X[2], i), peek_index(X[2], i + 1)
 
 
 @inline
-def stored(X: Any, shift: Floats, square: bool, p: int) -> float:
+def stored(X: Csr, shift: Floats, square: bool, p: int) -> float:
     """The p-th stored value of a CSR matrix."""
     x: float = peek(X[0], p) - peek(shift, peek_index(X[1], p)) if shift.size else peek(X[0], p)
     return x * x if square else x
 
 
 @inline
-def _prefetch_column(X: Any, W: Floats, p: int) -> None:
+def _prefetch_column(X: Csr, W: Floats, p: int) -> None:
     """Ask for the row of W that the p-th stored value will need."""
     prefetch(W, peek_index(X[1], lesser(p, len(X[1]) - 1)) * (1 if W.ndim == 1 else W.shape[1]))
 
 
 def _sparse_product(
-    X: Any, v: Floats, out: Floats, shift: Floats, square: bool, transposed: bool, rows: Span, T: Floats
+    X: Csr, v: Floats, out: Floats, shift: Floats, square: bool, transposed: bool, rows: Span, T: Floats
 ) -> None:
     for t in range(rows[1] - rows[0]):
         p, stop = extent(X, rows[0] + t)
@@ -190,7 +189,7 @@ def _sparse_product(
 
 @inline
 def _sparse_panel(
-    X: Any, B: Floats, C: Floats, shift: Floats, square: bool, transposed: bool, i: int, t: int, k: int, zero: Lanes
+    X: Csr, B: Floats, C: Floats, shift: Floats, square: bool, transposed: bool, i: int, t: int, k: int, zero: Lanes
 ) -> None:
     """The product of row i, which is the t-th of its tile, for the classes from k on."""
     start, stop = extent(X, i)
@@ -209,7 +208,7 @@ def _sparse_panel(
 
 
 def _sparse_softmax_product(
-    X: Any, B: Floats, C: Floats, shift: Floats, square: bool, transposed: bool, rows: Span, T: Floats
+    X: Csr, B: Floats, C: Floats, shift: Floats, square: bool, transposed: bool, rows: Span, T: Floats
 ) -> None:
     for t in range(rows[1] - rows[0]):
         for k in range(0, B.shape[1] - 4, 8):
