@@ -30,7 +30,12 @@ def run_session(text, name, names):
 
 
 @pytest.mark.parametrize(
-    "page", [page for page in PAGES if "```" in page.read_text("utf-8")], ids=lambda page: page.name
+    "page",
+    [
+        pytest.param(page, id=page.name, marks=[pytest.mark.slow] * ("LocalCluster" in text))
+        for page in PAGES
+        if "```" in (text := page.read_text("utf-8"))
+    ],
 )
 def test_page(page, tmp_path, monkeypatch, real_file):
     blocks = re.findall(r"^```(\w*)\n(.*?)^```", page.read_text("utf-8"), re.DOTALL | re.MULTILINE)
@@ -56,6 +61,7 @@ def test_docstring(name):
     run_session(PUBLIC[name].__doc__, name, {})
 
 
+@pytest.mark.slow
 def test_quickstart_ends_at_scikit_learns_optimum():
     result, texts = with_warnings(runpy.run_path, str(ROOT / "docs" / "examples" / "quickstart.py"))
     assert np.isfinite(result["search"].cv_results_["mean_test_score"]).all()

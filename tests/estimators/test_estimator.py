@@ -179,6 +179,7 @@ def test_x_is_not_copied(form):
     assert extra_memory(X, y) < (X.data.nbytes + X.indices.nbytes if sp.issparse(X) else X.nbytes) / 4 + 16 * len(y)
 
 
+@pytest.mark.slow
 def test_a_million_columns_or_200_classes_take_linear_memory():
     assert extra_memory(*sparse_data(5000, 1_000_000, 10)) < 30 * 8 * 1_000_000
     X, y = dense_data(3000, 30, 200)

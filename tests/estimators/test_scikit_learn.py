@@ -130,6 +130,7 @@ def test_stands_in_for_logistic_regression(tool):
     ],
     ids=["grid", "randomised", "halving"],
 )
+@pytest.mark.slow
 def test_searches_in_two_processes(base, make):
     pipeline = make_pipeline(
         StandardScaler(), MapFeature(2), GDLogisticRegression(stop="iter", max_iter=30, random_state=0)

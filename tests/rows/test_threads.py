@@ -111,6 +111,7 @@ def test_another_thread_can_limit_blas_after_a_fit():
     assert in_a_thread(limited) == {1}
 
 
+@pytest.mark.slow
 def test_a_thread_that_outlives_the_main_script():
     code = """
 import threading
@@ -124,6 +125,7 @@ threading.Thread(target=late).start()
 
 
 @posix
+@pytest.mark.slow
 def test_fork_after_a_fit_is_silent():
     code = """
 import warnings
@@ -169,6 +171,7 @@ def installed(tmp_path):
 
 
 @posix
+@pytest.mark.slow
 def test_no_writable_folder(installed):
     # A file where each cache folder would go stops even root.
     blocked = installed / "_rows" / "compiled" / "__pycache__"
@@ -219,6 +222,7 @@ def test_a_truncated_cache_file_is_replaced(tmp_path, pattern):
 
 
 @posix
+@pytest.mark.slow
 def test_a_full_disk(tmp_path):
     no_room = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (10, 10)); "
     assert python(no_room + SEARCH, NUMBA_CACHE_DIR=str(tmp_path), PYTHONDONTWRITEBYTECODE="1")[0] == "True"

@@ -71,7 +71,9 @@ def random_run(seed):
     return X, y, pick(None, None, None, rng.exponential(size=n)), options
 
 
-@pytest.mark.parametrize("first_seed", range(0, 400, 40))
+@pytest.mark.parametrize(
+    "first_seed", [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(40, 400, 40))]
+)
 def test_following_the_advice_converges_or_halves_the_gap(first_seed):
     with_figures = 0
     for seed in range(first_seed, first_seed + 40):

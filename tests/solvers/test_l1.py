@@ -130,6 +130,7 @@ def test_a_column_that_repeats_another_in_other_units_with_coded_missing_values(
 
 
 @pytest.mark.parametrize("seed", range(10))
+@pytest.mark.slow
 def test_columns_that_differ_only_by_rounding_under_decaying_weights(seed):
     rng = np.random.default_rng(seed)
     X, weight = rng.normal(size=(1500, 6)), np.exp(-np.linspace(0, 50, 1500))

@@ -38,6 +38,7 @@ def polished(model, X, y):
 
 
 @pytest.mark.parametrize("name", DENSE + SPARSE)
+@pytest.mark.slow
 def test_real_data(real, name):
     X, y = real(name)
     model = GDLogisticRegression().fit(X, y)
@@ -163,6 +164,7 @@ def test_rare_positives_sorted_last(positives):
     assert_optimal(X, np.arange(50_000) >= 50_000 - positives)
 
 
+@pytest.mark.slow
 def test_a_separable_sample_of_inseparable_data():
     X, _ = dense_data(50_000, 3)
     y = X[:, 0] > 0

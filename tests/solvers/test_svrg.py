@@ -13,6 +13,7 @@ from sklogreg import GDLogisticRegression, MapFeature
 
 @pytest.mark.parametrize("batch_size", [1, 32, 256])
 @pytest.mark.parametrize("name", ["credit_default", "spambase", "flights", "a9a", "sms_spam", "letter"])
+@pytest.mark.slow
 def test_raw_real_data(real, name, batch_size):
     X, y = real(name)
     model = GDLogisticRegression(batch_size=batch_size, random_state=0).fit(X, y)
