@@ -184,9 +184,12 @@ def load_lines(
             else:
                 centre = _load(builder, _address(context, builder, shift, args[4], args[2]), 4)
             value = _load_up_to(builder, _address(context, builder, X, args[0], line, args[2]), args[3])
-            value = builder.fsub(value, centre)
-            values.append(builder.select(args[5], builder.fmul(value, value), value))
-        return cgutils.pack_array(builder, values)
+            values.append(builder.fsub(value, centre))
+        # A branch that is marked as rare costs the other passes nothing, where selecting each square would slow them.
+        result = cgutils.alloca_once_value(builder, cgutils.pack_array(builder, values))
+        with builder.if_then(args[5], likely=False):
+            builder.store(cgutils.pack_array(builder, [builder.fmul(value, value) for value in values]), result)
+        return builder.load(result)
 
     indices = types.UniTuple(types.intp, len(lines))
     return types.UniTuple(_FOUR, len(lines))(X, indices, types.intp, types.intp, shift, types.boolean), generate
