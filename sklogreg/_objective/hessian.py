@@ -68,10 +68,13 @@ def _every_term(block: Block, P: Floats, extra: Floats | None = None) -> Iterato
         low, high = pairs_of(block.n_classes)[:, first : first + at_once]
         factor = P.T[low] * P.T[high]
         factor = factor * block.weight if block.weight.size else factor
-        if extra is not None:
+        if extra is None:
+            pair = np.arange(first, first + len(low)).repeat(block.n_rows)
+            yield Terms(factor.ravel(), np.tile(np.arange(block.n_rows), len(low)), pair)
+        else:
             factor += (block.y == low[:, None]) * extra.T[high] + (block.y == high[:, None]) * extra.T[low]
-        pair, rows = factor.nonzero()
-        yield Terms(factor[pair, rows], rows, pair + first)
+            pair, rows = factor.nonzero()
+            yield Terms(factor[pair, rows], rows, pair + first)
 
 
 def _sampled_terms(block: Block, P: Floats, budget: float) -> Terms:
@@ -80,7 +83,7 @@ def _sampled_terms(block: Block, P: Floats, budget: float) -> Terms:
     # Each class gets an equal part of the budget, so that a rare one is as well described as any other.
     importance = np.multiply(variance.T, block.leverage(), order="C")
     rate = sampling.sampling_rate(importance, budget / len(importance), most=block.n_classes - 1)
-    drawn, multiple = sampling.draw((importance * rate).ravel())
+    drawn, multiple = block.draw((importance * rate).ravel())
     if block.n_classes == 2:
         return Terms(variance[drawn, 0] * multiple, drawn)
 
@@ -89,7 +92,7 @@ def _sampled_terms(block: Block, P: Floats, budget: float) -> Terms:
     rate, chances = rate[:, 0], P.take(rows, axis=0)
     chances[np.arange(len(rows)), own] = 0.0
     chances /= (chances @ np.ones(block.n_classes) / np.maximum(importance[own, rows] * rate[own], 1.0))[:, None]
-    drawn, second_multiple = sampling.draw(chances.ravel())
+    drawn, second_multiple = block.draw(chances.ravel())
     kept, rival = np.divmod(drawn, block.n_classes)
     own, rows = own[kept], rows[kept]
     # A term can come up under either of its classes, and is shared between them in proportion to their rates.

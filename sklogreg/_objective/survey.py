@@ -49,11 +49,12 @@ _Drawn = tuple[Matrix, Integers, Floats]
 
 def _draw(block: Block, share: float, favour: Floats) -> _Drawn:
     """Copy about this share of the block's rows, weighted so that sums over them estimate the block's."""
-    chances = favour.take(block.y) * block.leverage()
+    chances = favour.take(block.y, mode="clip")
+    chances *= block.leverage()
     if block.weight.size:
         chances *= block.weight
     chances *= sampling.sampling_rate(chances, share * block.n_rows + 1)
-    rows, multiple = sampling.draw(chances)
+    rows, multiple = block.draw(chances)
     weight = block.weight[rows] * multiple if block.weight.size else multiple
     return select_rows(block.X, rows + block.span[0]), block.y[rows], weight
 

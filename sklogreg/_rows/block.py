@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from sklogreg._rows import sampling
 from sklogreg._types import Array, Floats, Integers, Matrix, Span
 
 #: An empty array of weights means that every row counts once.
@@ -102,6 +103,10 @@ class Block(ABC):
             self.survey(with_leverage=True)
         assert self._leverage is not None
         return self._leverage
+
+    def draw(self, chances: Floats) -> tuple[Integers, Floats]:
+        """`sampling.draw`, for candidates that come from these rows."""
+        return sampling.draw(chances)
 
     def probabilities_at(self, theta: Floats) -> Floats:
         """`probabilities`, kept for as long as the same array is passed."""

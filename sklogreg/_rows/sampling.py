@@ -1,6 +1,5 @@
 """Importance sampling: choosing a few rows, or terms of the Hessian, whose weighted sum stands for them all."""
 
-import functools
 import math
 
 import numpy as np
@@ -11,12 +10,8 @@ from sklogreg._types import Array, Floats, Integers
 _FULL_ENOUGH = 0.8
 #: Each correction multiplies the rate by the shortfall, so a few are enough.
 _MOST_CORRECTIONS = 3
-
-
-@functools.lru_cache(maxsize=4)
-def _marks(count: int) -> Floats:
-    """One point in each unit from 0 to ``count``. They are irregular, so as not to fall in step with periodic data."""
-    return np.arange(count) + np.random.default_rng(0).random(count)
+#: Where the mark lies within each unit of the line. It is irregular, so as not to fall in step with periodic data.
+OFFSETS = np.random.default_rng(0).random(4096)
 
 
 def sampling_rate(importance: Array, size: float, most: float = 1.0) -> Floats:
@@ -35,18 +30,15 @@ def sampling_rate(importance: Array, size: float, most: float = 1.0) -> Floats:
 
 
 def draw(chances: Floats) -> tuple[Integers, Floats]:
-    """A stratified sample: the candidates drawn, in order, and how many each one stands for. Overwrites ``chances``.
+    """A stratified sample: the candidates drawn, in order, and how many each one stands for.
 
     A candidate whose chance is 1 or more is simply taken. The others are laid end to end along a line, each as long as
     its chance, and one point is marked in each unit of the line. The marks are the same in every call.
     """
-    certain = (chances >= 1).nonzero()[0]
-    chances[certain] = 0.0
-    ends = chances.cumsum()
-    length = float(ends[-1]) if len(ends) and ends[-1] > 0 else 0.0
-    marks = _marks(2 ** math.ceil(length).bit_length())
-    drawn = ends.searchsorted(marks[: marks.searchsorted(length)], side="right")
-    if len(certain):
-        chances[certain] = 1.0
-        drawn = np.sort(np.concatenate([drawn, certain]), kind="stable")
-    return drawn, 1 / chances[drawn]
+    certain = chances >= 1
+    ends = np.where(certain | ~(chances > 0), 0.0, chances).cumsum()
+    length = ends[-1] if len(ends) else 0.0
+    marks = np.arange(math.ceil(length)) + np.resize(OFFSETS, math.ceil(length))
+    drawn = np.concatenate([ends.searchsorted(marks[marks < length], side="right"), certain.nonzero()[0]])
+    drawn.sort(kind="stable")
+    return drawn, 1 / np.minimum(chances[drawn], 1.0)

@@ -38,6 +38,8 @@ _MOST_BLOCKS = 64
 _MEDIAN_ROWS = 15
 #: Centring slows every sparse pass, so it is kept for columns whose spread is under this share of their size.
 _NARROW = 0.01
+#: A dummy that is common, but not stored in every row, is nearly always missing from one of this many.
+_FIRST_ROWS = 1000
 
 
 def pass_cost(n_rows: int, n_values: int, n_classes: int, sparse: bool) -> float:
@@ -211,9 +213,12 @@ def typical_values(X: Matrix, weight: Floats) -> Floats:
     firsts = np.flatnonzero(stored[: 1 - count] == stored[count - 1 :])
     full, few = stored[firsts], np.sort(X.data[places[firsts + np.arange(count)[:, None]]], axis=0)
     close = few[-2] - few[1] <= _NARROW * np.abs(few[count // 2])
-    full, medians, values = full[close], few[count // 2, close], np.zeros(X.shape[1])
-    if len(full):
-        columns = X.indices[: X.nnz]
-        counts = np.bincount(columns if present is None else columns[np.repeat(weight > 0, np.diff(X.indptr))])
-        values[full] = np.where(counts[full] == n_rows, medians, 0.0)
+    values = np.zeros(X.shape[1])
+    values[full[close]] = few[count // 2, close]
+    # The first rows rule out most of the rest, at far less cost than all the rows do.
+    for stop in (min(_FIRST_ROWS, X.shape[0]), X.shape[0]):
+        if values.any():
+            columns, counted = X.indices[: X.indptr[stop]], weight[:stop] > 0
+            columns = columns if present is None else columns[counted.repeat(np.diff(X.indptr[: stop + 1]))]
+            values *= np.bincount(columns, minlength=len(values)) == (stop if present is None else counted.sum())
     return values

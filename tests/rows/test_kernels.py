@@ -126,7 +126,9 @@ def test_a_sampled_hessian_sees_outliers_and_rare_dummies(n_classes):
 def test_a_sample_keeps_its_size_and_its_total_beside_outliers(seed):
     importance = np.random.default_rng(seed).lognormal(size=20_000)
     importance[:seed] *= 1e7
-    drawn, multiple = sampling.draw(importance * sampling.sampling_rate(importance, 1000))
+    drawn, multiple = sampling.draw(chances := importance * sampling.sampling_rate(importance, 1000))
+    block = make_block(np.eye(2), np.int32([0, 1]), np.empty(0), 2, np.zeros(2), (0, 2), small=False)
+    assert_allclose(block.draw(chances), (drawn, multiple), rtol=1e-15)
     assert 500 < len(drawn) < 1100
     assert_array_equal(drawn[:seed], range(seed))
     assert importance[drawn[seed:]] @ multiple[seed:] == pytest.approx(importance[seed:].sum(), rel=0.01)

@@ -6,9 +6,10 @@ from functools import cached_property
 import numpy as np
 
 from sklogreg._rows.block import SCATTER_COST, Block, Terms, inverse_mean_squares
-from sklogreg._rows.compiled import outer_products, passes
+from sklogreg._rows.compiled import outer_products, passes, sampling
 from sklogreg._rows.compiled.layout import Stored, class_axis, csr_form, kernel_form, pad, shift_for, unpad
 from sklogreg._rows.compiled.tiles import PAGE_COLUMNS
+from sklogreg._rows.sampling import OFFSETS
 from sklogreg._types import Floats, Integers, Matrix
 
 _NO_VALUES: Floats = np.empty((0, 0))
@@ -95,6 +96,12 @@ class CompiledBlock(Block):
             first_rows.fill(passes.SQUARED_SCORES, inverse_mean_squares(squares), leverage[:early])
             self._keep_leverage(leverage)
         return sums[:, 0], squares[:, 0]
+
+    def draw(self, chances: Floats) -> tuple[Integers, Floats]:
+        # No candidate is longer than one unit of the line, so there are at most as many marks as candidates.
+        drawn, multiple = np.empty(len(chances) + 1, np.intp), np.empty(len(chances) + 1)
+        count = sampling.draw(chances, OFFSETS, drawn, multiple)
+        return drawn[:count].copy(), multiple[:count].copy()
 
     def _places(self, columns: Integers) -> Integers:
         """For sparse rows, each column's place among ``columns``, or −1."""

@@ -9,6 +9,7 @@ from collections.abc import Callable
 
 import numpy as np
 from scipy.linalg import lapack, svd
+from scipy.linalg.blas import dtrsv
 
 from sklogreg._objective.objective import Objective, Point
 from sklogreg._solvers.newton.diagonal import NO_CURVATURE, balance, fallback_curvature, invert
@@ -22,6 +23,8 @@ _SOUND_PIVOT = 0.03
 _RANK_LIMIT = 1e-11
 #: QR and the singular values cost about ten times what Cholesky does, which is too much past this size.
 LARGEST_QR = 1200
+#: From this length, two triangular solves for one vector are quicker than LAPACK's routine for matrices.
+_LONG_VECTOR = 100
 #: This share of the diagonal outweighs a Hessian's rounding.
 LEAST_RIDGE = 1e-14
 
@@ -39,7 +42,9 @@ def ridged_solver(matrix: Floats) -> Callable[[Floats], Floats]:
 
 
 def _substitute(factor: Floats, g: Floats) -> Floats:
-    return np.asarray(lapack.dpotrs(factor, g)[0])
+    if g.size > len(g) or len(g) < _LONG_VECTOR:
+        return np.asarray(lapack.dpotrs(factor, g)[0])
+    return np.asarray(dtrsv(factor, dtrsv(factor, g.ravel(), trans=1), overwrite_x=1).reshape(g.shape))
 
 
 class TooDependent(Exception):
