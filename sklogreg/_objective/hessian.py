@@ -70,7 +70,7 @@ def _every_term(block: Block, P: Floats, extra: Floats | None = None) -> Iterato
         factor = factor * block.weight if block.weight.size else factor
         if extra is None:
             pair = np.arange(first, first + len(low)).repeat(block.n_rows)
-            yield Terms(factor.ravel(), np.tile(np.arange(block.n_rows), len(low)), pair)
+            yield Terms(factor.ravel(), np.arange(factor.size) - (pair - first) * block.n_rows, pair)
         else:
             factor += (block.y == low[:, None]) * extra.T[high] + (block.y == high[:, None]) * extra.T[low]
             pair, rows = factor.nonzero()

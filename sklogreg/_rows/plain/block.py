@@ -25,8 +25,8 @@ class DenseBlock(Block):
     @cached_property
     def _design(self) -> Tensor:
         """The transpose of the design matrix: each column is one x."""
-        design = self._xp.ones((self.n_features + 1, self.n_rows), dtype=self._xp.float64, device=self.X.device)
-        design[:-1, :] = self.X[self.span[0] : self.span[1], :].T
+        design = self._xp.empty((self.n_features + 1, self.n_rows), dtype=self._xp.float64, device=self.X.device)
+        design[:-1, :], design[-1, :] = self.X[self.span[0] : self.span[1], :].T, 1.0
         design[:-1, :] -= self.centre[:, None]
         return design
 

@@ -55,9 +55,10 @@ def log_probabilities(xp: ModuleType, scores: Tensor) -> Tensor:
 def logistic(xp: ModuleType, scores: Tensor, signs: Tensor) -> tuple[Tensor, Tensor]:
     """Each sample's loss log(1 + exp(sign·score)), and its derivative p − y. The sign is 1 − 2y."""
     error = signs * scores
-    losses = xp.log1p(xp.exp(-abs(error))) + xp.maximum(error, 0.0)
-    # The true class has probability exp(−loss). This form of 1 minus that keeps its digits when it is tiny.
-    return losses, -signs * xp.expm1(-losses)
+    odds = xp.exp(-abs(error))  # Those of the less likely class, which cannot overflow.
+    # The other class has odds of 1. Taking the wrong class's share keeps every digit of a tiny p − y.
+    wrong = xp.maximum(odds, xp.sign(error)) / (1.0 + odds)
+    return xp.log1p(odds) + xp.maximum(error, 0.0), signs * wrong
 
 
 def softmax(xp: ModuleType, scores: Tensor, one_hot: Tensor) -> tuple[Tensor, Tensor]:
