@@ -3,7 +3,19 @@
 import math
 
 from sklogreg._rows.compiled.jit import inline, subroutine
-from sklogreg._rows.compiled.lanes import from_bits, lesser, load, load_up_to, peek, poke, store, to_bits, total, zeros
+from sklogreg._rows.compiled.lanes import (
+    from_bits,
+    keep_small,
+    lesser,
+    load,
+    load_up_to,
+    peek,
+    poke,
+    store,
+    to_bits,
+    total,
+    zeros,
+)
 from sklogreg._rows.plain.loss import SATURATED
 from sklogreg._types import Floats, Integers
 
@@ -99,6 +111,7 @@ def residuals(Z: Floats, count: int, y: Integers, weight: Floats, first: int, E:
             terms[1, i] = 0.0 if error <= 0.0 else error
             Z[i] = sign * terms[2, i] * (E[i] if error <= 0.0 else 1.0) / (1.0 + E[i])
     else:
+        keep_small()
         for i in range(count):
             label = y[first + i]
             terms[0, i] = E[i, label]
@@ -153,6 +166,7 @@ def probabilities(Z: Floats, count: int, log: bool, E: Floats, out: Floats, firs
                 poke(out, 2 * (first + i), likely * (E[i] if Z[i] > 0.0 else 1.0))
                 poke(out, 2 * (first + i) + 1, likely * (1.0 if Z[i] > 0.0 else E[i]))
     else:
+        keep_small()
         for i in range(count):
             odds = row_total(E, i)
             scale = log1p(odds - 1.0) if log else 1.0 / odds
@@ -163,6 +177,7 @@ def probabilities(Z: Floats, count: int, log: bool, E: Floats, out: Floats, firs
 @subroutine
 def curvature_product(Z: Floats, count: int, P: Floats, weight: Floats, first: int) -> None:
     """Multiply changes of score by their rows' weight and curvature, in place. The plain loss derives this."""
+    keep_small()
     for t in range(count):
         i = first + t
         scale = peek(weight, i) if weight.size else 1.0

@@ -1,13 +1,14 @@
 """The outer products that make up a Hessian: copying rows for BLAS, or adding up very sparse ones directly."""
 
 from sklogreg._rows.compiled.jit import by_format, kernel
-from sklogreg._rows.compiled.lanes import in_c_order, load_lines, peek, peek_index, poke, store
+from sklogreg._rows.compiled.lanes import in_c_order, keep_small, load_lines, peek, peek_index, poke, store
 from sklogreg._rows.compiled.layout import Csr, Stored
 from sklogreg._rows.compiled.tiles import extent, stored
 from sklogreg._types import Array, Floats, Integers
 
 
 def _copy_dense(X: Array, shift: Floats, i: int, columns: Integers, scale: float, out: Floats, t: int) -> None:
+    keep_small()
     whole = X.shape[1] & ~3 if in_c_order(X) and len(columns) == X.shape[1] else 0
     for j in range(0, whole, 4):
         store(out, (t, j), load_lines(X, (i,), j, 4, shift, False)[0] * scale)
@@ -33,6 +34,7 @@ def take(X: Stored, shift: Floats, index: Integers, scale: Floats, columns: Inte
 
     For dense X, ``columns`` lists them. For CSR it holds every column's place in ``out``, or −1.
     """
+    keep_small()
     for t in range(len(index)):
         _copy_row(X, shift, peek_index(index, t), columns, peek(scale, t), out, t)
         poke(out, (t, out.shape[1] - 1), peek(scale, t))

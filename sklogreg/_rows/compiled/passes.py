@@ -5,7 +5,7 @@ kernel serves them all, so that the products are compiled only once.
 """
 
 from sklogreg._rows.compiled.jit import kernel
-from sklogreg._rows.compiled.lanes import lesser, load, load_up_to, peek, poke, store, total, zeros
+from sklogreg._rows.compiled.lanes import keep_small, lesser, load, load_up_to, peek, poke, store, total, zeros
 from sklogreg._rows.compiled.layout import Stored
 from sklogreg._rows.compiled.loss import curvature_product, exponentiate, losses, probabilities, residuals
 from sklogreg._rows.compiled.tiles import add_product, add_rows, copy_tile
@@ -27,6 +27,7 @@ def sweep(
     ``y``, ``weight`` and ``values`` start at the first of the rows. The result of `LOSS` is the weighted sum of the
     losses. That of the tasks after it is zero if every score was finite, as none is after a NaN or inf in X.
     """
+    keep_small()
     result, lanes = 0.0, 1 if W.ndim == 1 else W.shape[1]
     for start in range(0, rows[1] - rows[0], len(Z)):
         count = lesser(len(Z), rows[1] - rows[0] - start)

@@ -7,6 +7,7 @@ from sklogreg._rows.compiled.jit import by_format, inline, subroutine
 from sklogreg._rows.compiled.lanes import (
     Lanes,
     in_c_order,
+    keep_small,
     lesser,
     load,
     load_lines,
@@ -49,6 +50,7 @@ def _prefetch_next(X: Array, lines: Span, span: Span, a: int, b: int, half: bool
 def _dense_product(
     X: Array, v: Floats, out: Floats, shift: Floats, square: bool, transposed: bool, rows: Span, T: Floats
 ) -> None:
+    keep_small()
     lines, span = (rows, (0, X.shape[1])) if in_c_order(X) else ((0, X.shape[1]), rows)
     last, left = lines[1] - 1, (span[1] - span[0]) & 3
     if transposed != in_c_order(X):  # out[a] += line a · v
@@ -90,6 +92,7 @@ def _dense_product(
 
 
 def _copy_lines(X: Array, Z: Floats, shift: Floats, square: bool, rows: Span, T: Floats) -> None:
+    keep_small()
     lines, span = (rows, (0, X.shape[1])) if in_c_order(X) else ((0, X.shape[1]), rows)
     for a in range(lines[0], lines[1]):
         start = (a - lines[0]) * (span[1] - span[0]) - span[0]
@@ -106,6 +109,7 @@ def _multiply_panel(
     T: Floats, shape: Span, strides: Span, B: Floats, C: Floats, k: int, zero: Lanes, X: Array, ahead: Span
 ) -> None:
     """C += T·B for the classes from k on. Meanwhile ask for X's next tile, whose start and stride are ``ahead``."""
+    keep_small()
     last = shape[0] - 1
     for a in range(0, shape[0], 4):
         a1, a2, a3 = lesser(a + 1, last), lesser(a + 2, last), lesser(a + 3, last)
@@ -127,6 +131,7 @@ def _multiply_panel(
 def _dense_softmax_product(
     X: Array, B: Floats, C: Floats, shift: Floats, square: bool, transposed: bool, rows: Span, T: Floats
 ) -> None:
+    keep_small()
     count, d = rows[1] - rows[0], X.shape[1]
     shape = (d, count) if transposed else (count, d)
     strides = (1, shape[0]) if transposed == in_c_order(X) else (shape[1], 1)
@@ -232,6 +237,7 @@ add_product = by_format(
 @subroutine
 def add_rows(Z: Floats, count: int, sums: Floats) -> None:
     """Add Z's rows to the intercept's row of ``sums``, which has three spare rows after that."""
+    keep_small()
     d = len(sums) - 4
     if Z.ndim == 1:
         s = zeros(4)
