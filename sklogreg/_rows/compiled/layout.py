@@ -37,9 +37,10 @@ def class_axis(n_classes: int, width: int) -> tuple[int, ...]:
 
 
 def pad(theta: Floats, n_classes: int) -> Floats:
-    """θ as the kernels for so many classes take it. For two classes this may be a view."""
-    if n_classes == 2:
-        return theta.ravel()
+    """θ as the kernels for so many classes take it. This may be a view."""
+    if n_classes == 2 or theta.shape[1] % 4 == 0:
+        theta = theta if theta.flags.carray else theta.copy()
+        return theta.ravel() if n_classes == 2 else theta
     padded = np.zeros((len(theta), *class_axis(n_classes, theta.shape[1])))
     padded[:, : theta.shape[1]] = theta
     return padded
