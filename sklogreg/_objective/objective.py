@@ -11,6 +11,7 @@ from functools import cached_property
 from typing import NamedTuple, Protocol
 
 import numpy as np
+from scipy.special import expit, softmax
 
 from sklogreg._objective import barrier, hessian, margins
 from sklogreg._objective.hessian import LOSS_ALONE, Blend
@@ -233,7 +234,12 @@ class Objective:
     def linearise(self, theta: Floats) -> tuple[Floats, Floats, Operator]:
         """Within each class, the Hessian's row for the intercept and its diagonal. Then the product v ↦ H·v."""
         theta = theta.view()  # Blocks keep their probabilities for this very array, and for no later one.
-        coupling, diagonal = map(self._mean, self.rows.sum(hessian.moments, theta))
+        if theta[:-1].any() or self.past is not None:
+            coupling, diagonal = map(self._mean, self.rows.sum(hessian.moments, theta))
+        else:
+            # Every row has the same probabilities, so the survey has the sums already. That spares two passes.
+            p = expit(theta[-1]) if self.shape[1] == 1 else softmax(theta[-1])
+            coupling, diagonal = (np.outer(sums, p * (1 - p)) for sums in (self.survey.mean, self.survey.mean_square))
 
         def product(v: Floats) -> Floats:
             result = self._mean(self.rows.sum(lambda block: block.hessian_product(theta, v)))
