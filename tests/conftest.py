@@ -7,6 +7,16 @@ from oracles import base_data, data_file, read_npz
 
 matplotlib.use("Agg")
 
+QUICK_SEEDS = 12
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Leave all but the first seeds of each property test to `-m slow`."""
+    for item in items:
+        if hasattr(item, "callspec") and item.callspec.params.get("seed", 0) >= QUICK_SEEDS:
+            item.add_marker(pytest.mark.slow)
+
 
 @pytest.fixture(scope="session")
 def real_file():

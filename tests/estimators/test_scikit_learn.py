@@ -33,6 +33,10 @@ RATES = [0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1, 3, 10]
 ABOUT_THE_RATE = "alpha is the learning rate"
 
 
+def slow_unless(quick):
+    return [] if quick else [pytest.mark.slow]
+
+
 class ExpectedToScoreWell(GDLogisticRegression):
     def __sklearn_tags__(self):
         tags = super().__sklearn_tags__()
@@ -47,9 +51,17 @@ class ExpectedToScoreWell(GDLogisticRegression):
         (MapFeature(), None, None),
         (GDLogisticRegression(l1_ratio=0.5), None, None),
         *((GDLogisticRegression(batch_size=size), None, None) for size in (1, 4, 10, 16)),
-        *((GDLogisticRegression(alpha=alpha), None, ABOUT_THE_RATE) for alpha in RATES),
         *(
-            (GDLogisticRegression(alpha=alpha, batch_size=size), BATCHES_DIFFER, ABOUT_THE_RATE)
+            pytest.param(GDLogisticRegression(alpha=a), None, ABOUT_THE_RATE, marks=slow_unless(a == 0.1))
+            for a in RATES
+        ),
+        *(
+            pytest.param(
+                GDLogisticRegression(alpha=alpha, batch_size=size),
+                BATCHES_DIFFER,
+                ABOUT_THE_RATE,
+                marks=slow_unless(alpha == 0.1),
+            )
             for alpha in (0.001, 0.1, 10)
             for size in (1, 16)
         ),

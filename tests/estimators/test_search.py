@@ -27,7 +27,7 @@ def iris():
     ("name", "seed", "n_jobs"),
     [
         ("chips", 0, 1),
-        ("marks", 0, 1),
+        pytest.param("marks", 0, 1, marks=pytest.mark.slow),
         *(pytest.param("chips", seed, 1, marks=pytest.mark.slow) for seed in range(1, 5)),
         *(pytest.param(*case, 2, marks=pytest.mark.slow) for case in [("chips", 0), ("marks", 1), ("iris", 0)]),
     ],

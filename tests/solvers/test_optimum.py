@@ -185,6 +185,7 @@ def test_more_columns_than_rows(n, d, n_classes):
         lambda: load_digits(return_X_y=True),
     ],
 )
+@pytest.mark.slow
 def test_many_unknowns(data):
     X, y = data()
     model = GDLogisticRegression().fit(X, y)
