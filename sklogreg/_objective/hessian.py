@@ -16,7 +16,7 @@ import numpy as np
 
 from sklogreg._objective import barrier
 from sklogreg._rows import sampling
-from sklogreg._rows.block import CHUNK_VALUES, Block, Terms
+from sklogreg._rows.block import CHUNK_VALUES, ONE_GROUP, Block, Terms
 from sklogreg._types import Floats, Integers
 
 
@@ -69,12 +69,11 @@ def _every_term(block: Block, P: Floats, extra: Floats | None = None) -> Iterato
         factor = P.T[low] * P.T[high]
         factor = factor * block.weight if block.weight.size else factor
         if extra is None:
-            pair = np.arange(first, first + len(low)).repeat(block.n_rows)
-            yield Terms(factor.ravel(), np.arange(factor.size) - (pair - first) * block.n_rows, pair)
+            yield Terms(factor, np.arange(first, first + len(low)))
         else:
             factor += (block.y == low[:, None]) * extra.T[high] + (block.y == high[:, None]) * extra.T[low]
             pair, rows = factor.nonzero()
-            yield Terms(factor[pair, rows], rows, pair + first)
+            yield Terms(factor[pair, rows], pair + first, rows)
 
 
 def _sampled_terms(block: Block, P: Floats, budget: float) -> Terms:
@@ -85,7 +84,7 @@ def _sampled_terms(block: Block, P: Floats, budget: float) -> Terms:
     rate = sampling.sampling_rate(importance, budget / len(importance), most=block.n_classes - 1)
     drawn, multiple = block.draw((importance * rate).ravel())
     if block.n_classes == 2:
-        return Terms(variance[drawn, 0] * multiple, drawn)
+        return Terms(variance[drawn, 0] * multiple, np.zeros_like(drawn), drawn)
 
     # Each (class, row) then draws a rival class by its probability, or several if its own chance was above 1.
     own, rows = np.divmod(drawn, block.n_rows)
@@ -102,7 +101,7 @@ def _sampled_terms(block: Block, P: Floats, budget: float) -> Terms:
     pair = high * (high - 1) // 2 + np.minimum(own, rival)
     # Narrow integers get NumPy's radix sort.
     order = np.argsort(pair.astype(np.min_scalar_type(count_pairs(block.n_classes))), kind="stable")
-    return Terms(factor[order], rows[order], pair[order])
+    return Terms(factor[order], pair[order], rows[order])
 
 
 def _terms(block: Block, theta: Floats, per_row: float, blend: Blend) -> Iterator[Terms]:
@@ -113,7 +112,7 @@ def _terms(block: Block, theta: Floats, per_row: float, blend: Blend) -> Iterato
     elif per_row < count_pairs(block.n_classes):
         yield _sampled_terms(block, P, per_row * block.n_rows + block.n_classes)
     elif block.n_classes == 2:
-        yield Terms(variances(block, P)[:, 0])
+        yield Terms(variances(block, P).T, ONE_GROUP)
     else:
         yield from _every_term(block, P)
 

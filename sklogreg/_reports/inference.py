@@ -9,7 +9,7 @@ from sklearn.preprocessing import TargetEncoder
 from sklogreg._objective.costs import LARGEST_FACTOR
 from sklogreg._objective.objective import Objective, Point
 from sklogreg._reports.pipelines import Parts, resamples
-from sklogreg._rows.block import Block, Terms
+from sklogreg._rows.block import ONE_GROUP, Block, Terms
 from sklogreg._solvers.advice import by_columns
 from sklogreg._solvers.minimise import PROMISED_GAP, accuracy_for, minimise
 from sklogreg._solvers.newton.convergence import SETTLED
@@ -42,7 +42,7 @@ def _score_products(block: Block, theta: Floats) -> Floats:
     residual = residual[:, 1:] if block.n_classes == 2 else residual
     total, terms = (
         np.zeros((theta.size, theta.size)),
-        Terms(block.weight if block.weight.size else np.ones(block.n_rows)),
+        Terms((block.weight if block.weight.size else np.ones(block.n_rows))[None], ONE_GROUP),
     )
     for _, rows in block.scaled_rows(terms, np.arange(block.n_features), residual.shape[1]):
         gradients = (rows[:, :, None] * residual[: len(rows), None, :]).reshape(len(rows), -1)

@@ -17,6 +17,8 @@ from sklogreg._types import Array, Floats, Integers, Matrix, Span
 
 #: An empty array of weights means that every row counts once.
 UNWEIGHTED: Floats = np.empty(0)
+#: The groups of `Terms` that all belong to one sum.
+ONE_GROUP: Integers = np.zeros(1, np.intp)
 #: Rows are gathered for BLAS in chunks of about this many values: 1 MB, which stays in the cache.
 CHUNK_VALUES = 2**17
 #: BLAS needs this many rows at once to repay its sweep over the result.
@@ -38,12 +40,15 @@ def inverse_mean_squares(squares: Floats) -> Floats:
 
 
 class Terms(NamedTuple):
-    """Outer products factor·x·xᵀ, sorted by the group whose sum each belongs to."""
+    """Outer products factor·x·xᵀ, each of which belongs to the sum of one group.
+
+    With ``rows``, each term has a factor, a row and a group, and they are sorted by group. Without, every row has a
+    term in each of the groups, and ``factor`` has a line for each group.
+    """
 
     factor: Floats
-    #: The row and the group of each term. By default there is one term for every row, in group 0.
+    group: Integers
     rows: Integers | None = None
-    group: Integers | None = None
 
 
 class Block(ABC):
@@ -118,13 +123,13 @@ class Block(ABC):
     def scaled_rows(self, terms: Terms, columns: Integers, copies: int = 1) -> Iterator[tuple[int, Floats]]:
         """Runs of rows √factor·x that share a group, with its number. ``copies`` of a run fit the cache."""
         length = max(CHUNK_VALUES // ((len(columns) + 1) * copies), _FEWEST_ROWS)
-        for start in range(0, len(terms.factor), length):
+        for start in range(0, terms.factor.shape[-1], length):
             part = slice(start, start + length)
-            rows = self.take(part if terms.rows is None else terms.rows[part], np.sqrt(terms.factor[part]), columns)
-            if terms.group is None:
-                yield 0, rows
+            scale = np.sqrt(terms.factor[..., part])
+            if terms.rows is None:
+                yield from zip(terms.group, (self.take(part, line, columns) for line in scale), strict=True)
                 continue
-            group = terms.group[part]
+            rows, group = self.take(terms.rows[part], scale, columns), terms.group[part]
             cuts = (group[1:] != group[:-1]).nonzero()[0] + 1
             for first, last in itertools.pairwise([0, *cuts.tolist(), len(group)]):
                 yield group[first], rows[first:last]

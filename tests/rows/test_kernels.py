@@ -58,7 +58,7 @@ def test_compiled_blocks_match_plain_ones(form, n, d, n_classes):
     given = arguments(n, d, n_classes)
     for found, expected in zip(answers(compiled, *given), answers(plain, *given), strict=True):
         assert_allclose(found, expected, rtol=1e-11, atol=1e-12)
-    terms = [Terms(given[2][:, 0]), Terms(given[2][:3, 0], given[3], np.array([0, 1, 1]))]
+    terms = [Terms(given[2].T[[0, -1]], np.arange(2)), Terms(given[2][:3, 0], np.array([0, 1, 1]), given[3])]
     assert_allclose(*(block.outer_products(terms, given[4], 2) for block in (compiled, plain)), atol=1e-11)
 
 

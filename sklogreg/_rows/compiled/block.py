@@ -125,10 +125,13 @@ class CompiledBlock(Block):
             return super().outer_products(batches, columns, n_groups)
         shift, size = self._arguments[1], len(columns) + 1
         halves, scratch = np.zeros((n_groups, size, size)), (np.empty(size + 1, np.intp), np.empty(size + 1))
-        for factor, rows, group in batches:
-            rows = self._numbers(slice(None) if rows is None else rows)
-            group = np.zeros_like(rows) if group is None else group
-            outer_products.add_sparse(
-                csr_form(self.X), shift, rows, group, factor, self._places(columns), *scratch, halves
-            )
+        X, places = csr_form(self.X), self._places(columns)
+        for factor, group, rows in batches:
+            if rows is None:
+                factor, group, rows = (
+                    factor.ravel(),
+                    group.repeat(self.n_rows),
+                    np.tile(np.arange(self.n_rows), len(group)),
+                )
+            outer_products.add_sparse(X, shift, self._numbers(rows), group, factor, places, *scratch, halves)
         return halves + halves.mT
