@@ -22,7 +22,7 @@ from sklogreg._objective.penalty import Penalty
 from sklogreg._pickling import check_format
 from sklogreg._rows.batches import Batches
 from sklogreg._rows.block import width_for
-from sklogreg._rows.source import MemoryRows, gathered
+from sklogreg._rows.source import MemoryRows, gathered, is_small
 from sklogreg._solvers import advice
 from sklogreg._solvers.choose import choose
 from sklogreg._solvers.descent.fixed_rate import Pace, batch_update, update
@@ -174,6 +174,8 @@ def take_chunk(
         model.intercept_path_ = _appended(getattr(model, "intercept_path_", None), theta[-1])
 
     weight, n_rows = old["weight"] + float(rows.class_totals.sum()), old["rows"] + rows.n_present
+    # The whole stream so far decides whether compiling will pay, and not the size of one chunk.
+    rows.small &= is_small(n_rows, rows.n_features, rows.n_values * n_rows // rows.n_present, rows.n_classes)
     state = old | {"format": _FORMAT, "weight": weight, "rows": n_rows}
     penalty, intercept = Penalty.of(model.reg_lambda, model.l1_ratio, total_weight or weight), model.fit_intercept
     if job.alpha is None:

@@ -11,7 +11,7 @@ def expand_columns(X: Array, runs: Integers, n_terms: int) -> Array:
     Each of ``runs`` is (column, first, last): the next monomials are that column times monomials first to last.
     """
     terms, made = np.empty((n_terms, len(X)), X.dtype), 1
-    terms[0] = 1.0
+    terms[0], X = 1.0, np.asfortranarray(X)
     for column, first, last in runs.tolist():
         np.multiply(terms[first:last], X[:, column], out=terms[made : made + last - first])
         made += last - first
