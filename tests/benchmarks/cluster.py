@@ -57,7 +57,8 @@ def _against_dask_ml():
 
     def fastest(*arrays):
         best = (float("inf"), "none", float("nan"))
-        for solver in ("newton", "lbfgs", "admm", "gradient_descent", "proximal_grad"):
+        # dask-ml's "lbfgs" passes an argument that SciPy no longer takes.
+        for solver in ("newton", "admm", "gradient_descent", "proximal_grad"):
             for max_iter in (2, 3, 4, 5, 6, 8, 12, 20, 40, 100):
                 peer = LogisticRegression(solver=solver, max_iter=max_iter, tol=1e-12)
                 with warnings.catch_warnings(action="ignore"):
