@@ -126,18 +126,23 @@ threading.Thread(target=late).start()
 
 @posix
 @pytest.mark.slow
-def test_fork_after_a_fit_is_silent():
+def test_a_fit_leaves_no_thread_for_a_fork_to_warn_of():
+    # pyarrow, which some releases of scikit-learn import, keeps a thread of its own. So two forks are compared.
     code = """
-import warnings
+import psutil, warnings
+def fork(child_status):
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        child = os.fork()
+    if child == 0:
+        signal.alarm(60)
+        os._exit(child_status())
+    return os.wait()[1], len(caught), psutil.Process().num_threads()
+before = fork(int)
 first = GDLogisticRegression().fit(X, y).loss_
-with warnings.catch_warnings(record=True, action="always") as caught:
-    child = os.fork()
-if child == 0:
-    signal.alarm(60)
-    os._exit(int(GDLogisticRegression().fit(X, y).loss_ != first))
-print(os.wait()[1], len(caught), GDLogisticRegression().fit(X, y).loss_ == first)
+after = fork(lambda: int(GDLogisticRegression().fit(X, y).loss_ != first))
+print(after[0], after == before, GDLogisticRegression().fit(X, y).loss_ == first)
 """
-    assert python(PREAMBLE + code) == ["0", "0", "True"]
+    assert python(PREAMBLE + code) == ["0", "True", "True"]
 
 
 @posix
