@@ -136,7 +136,7 @@ TABLES = [
     table("ggplot2", "diamonds", "cut"),
     table("AER", "Fertility", "morekids"),
 ]
-#: Nothing in the package is tuned on these. A case that leads to a change moves to another list.
+#: No constant is fitted to these. A case that leads to a change moves to another list.
 HELD_OUT = [
     table("modeldata", "ad_data", "Class"),
     table("modeldata", "lending_club", "Class"),
