@@ -56,7 +56,6 @@ class RowSpace:
         centred -= found.centre[self._columns]
         self._reflections, self._panels, _ = lapack.dgeqrt(min(_PANEL, rows.n_rows), centred.T, overwrite_a=True)
         narrow = gathered(np.tril(self._reflections[: rows.n_rows].T).copy(), rows.y, rows.weight, rows.n_classes)
-        narrow.small = objective.rows.small  # Data that is worth compiling for is so in this form too.
         origin = np.zeros(rows.n_rows)
         self._narrow = Objective.of(narrow, fit_intercept=objective.free[-1], sampled=False, centre=origin)
         self._shape = objective.shape
