@@ -49,7 +49,7 @@ _Drawn = tuple[Matrix, Integers, Floats]
 
 def _draw(block: Block, share: float, favour: Floats) -> _Drawn:
     """Copy about this share of the block's rows, weighted so that sums over them estimate the block's."""
-    chances = favour.take(block.y, mode="clip")
+    chances = favour.take(block.y)
     chances *= block.leverage()
     if block.weight.size:
         chances *= block.weight

@@ -116,7 +116,7 @@ class CompiledBlock(Block):
     def take(self, rows: Integers | slice, scale: Floats, columns: Integers) -> Floats:
         out = np.empty((len(scale), len(columns) + 1))
         columns = columns if isinstance(self.X, np.ndarray) else self._places(columns)
-        outer_products.take(*self._arguments[:2], self._numbers(rows), np.array(scale), columns, out)
+        outer_products.take(*self._arguments[:2], self._numbers(rows), np.ascontiguousarray(scale), columns, out)
         return out
 
     def outer_products(self, batches: Iterable[Terms], columns: Integers, n_groups: int) -> Floats:

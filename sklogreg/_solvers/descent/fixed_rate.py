@@ -158,10 +158,8 @@ def _descent_by_rows(objective: Objective, theta: Floats, pace: Pace, settings: 
         if used is not None:
             norms = _norms(objective, np.concatenate([theta[None], thetas[:-1]]), used)
         counts = pace.updates + np.cumsum(-(-np.diff(cuts) // batches.size))
-        for pace.updates, iterate in zip(
-            counts.tolist(), map(Iterate, thetas, losses.tolist(), norms, strict=True), strict=True
-        ):
-            yield iterate
+        for pace.updates, new, loss, norm in zip(counts.tolist(), thetas, losses.tolist(), norms, strict=True):
+            yield Iterate(new, loss, norm)
 
     iterate = Iterate(theta, objective.value(theta) if theta.any() else math.log(objective.rows.n_classes), math.inf)
     pace.end_epoch(iterate.loss)

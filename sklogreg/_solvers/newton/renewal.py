@@ -70,8 +70,6 @@ class Curvature:
         #: The last step's estimate of the gap, and whether that step took more than one try.
         self.last_gap, self.cut_short = math.inf, False
         self._expired = False
-        #: The last plan that was worked out, and for what.
-        self._planned: tuple[Objective, Level, Plan] | None = None
         #: J before each pass.
         self._losses: list[float] = []
         #: For wide data, the narrower problem that has taken over, and its own curvature.
@@ -134,9 +132,7 @@ class Curvature:
         """How to make the Hessian over every column, or None while the diagonal is the better buy."""
         if (len(objective.columns) + 1) * objective.shape[1] > costs.LARGEST_FACTOR:
             return None
-        if self._planned is None or self._planned[0] is not objective or self._planned[1] is not self.level:
-            self._planned = objective, self.level, costs.plan(objective, self.level, len(objective.columns))
-        plan = self._planned[2]
+        plan = costs.plan(objective, self.level, len(objective.columns))
         if self.plan is not None or plan.cost <= max(_CHEAP_HESSIAN, self.spent):
             return plan
         return plan if plan.cost <= _EARLY * self.spent and plan.cost <= self._passes_left() else None
