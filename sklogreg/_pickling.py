@@ -3,7 +3,7 @@
 from typing import Any, SupportsIndex
 
 #: Raise this whenever a fitted estimator's attributes change their meaning, and migrate the old ones on loading.
-FORMAT = 3
+FORMAT = 4
 
 
 def check_format(found: int, newest: int, what: str) -> None:

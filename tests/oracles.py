@@ -34,6 +34,14 @@ def with_warnings(call, *args, **options):
         return call(*args, **options), [str(warning.message) for warning in caught]
 
 
+def feed(model, X, y, size, weight=None, classes=None, **options):
+    classes = np.unique(y) if classes is None else classes
+    for first in range(0, len(y), size):
+        part = slice(first, first + size)
+        model.partial_fit(X[part], y[part], classes, None if weight is None else weight[part], **options)
+    return model
+
+
 def base_data():
     rng = np.random.default_rng(0)
     X = rng.normal(size=(300, 3))
@@ -45,6 +53,12 @@ def draw_labels(rng, scores):
     y = (scores + rng.gumbel(size=scores.shape)).argmax(axis=1)
     y[: scores.shape[1]] = np.arange(scores.shape[1])
     return y
+
+
+def intercepts_cost(y):
+    """J of the model that predicts the class shares."""
+    shares = np.unique(y, return_counts=True)[1] / len(y)
+    return -shares @ np.log(shares)
 
 
 def dense_data(n, d, n_classes=2, *, raw=False, seed=0):

@@ -67,9 +67,9 @@ def test_state_from_a_later_release_is_refused(base):
     model = GDLogisticRegression().fit(*base)
     with pytest.raises(ValueError, match=r"format 99.*Upgrade"):
         GDLogisticRegression().__setstate__(model.__getstate__() | {"_format": 99})
-    assert model._stream["format"] == 1
-    model._stream["format"] = 2
-    with pytest.raises(ValueError, match=r"stream was saved in format 2"):
+    assert model._stream["format"] == 2
+    model._stream["format"] = 3
+    with pytest.raises(ValueError, match=r"stream was saved in format 3"):
         model.partial_fit(*base)
 
 

@@ -275,7 +275,9 @@ class GDLogisticRegression(CallbackSupportMixin, LinearClassifier):
         """
         check_parameters(self, CLASSIFIER)
         with all_or_nothing(self), single_threaded_blas(), np.errstate(all="ignore"):
-            _streaming.take_chunk(self, X, y, classes, sample_weight, total_weight)
+            due = _streaming.take_chunk(self, X, y, classes, sample_weight, total_weight)
+            for cause, warning in due.items():
+                warn(self, cause, *warning, stacklevel=2)
         return self
 
     def _refuse_what_dask_cannot_do(self, X: Data) -> None:

@@ -2,9 +2,10 @@
 
 import time
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, TypedDict
+from typing import TYPE_CHECKING, Any, NotRequired, TypedDict
 
 import numpy as np
+from sklearn.exceptions import ConvergenceWarning
 
 from sklogreg._estimators.parameters import NONE, POSITIVE
 from sklogreg._inputs.features import check_features, refuse_dask
@@ -19,15 +20,16 @@ from sklogreg._inputs.labels import (
 )
 from sklogreg._objective.objective import Objective
 from sklogreg._objective.penalty import Penalty
+from sklogreg._objective.survey import refuse_unsound, survey
 from sklogreg._pickling import check_format
 from sklogreg._rows.batches import Batches
 from sklogreg._rows.block import width_for
-from sklogreg._rows.source import MemoryRows, gathered, is_small
+from sklogreg._rows.source import MemoryRows, class_totals, gathered, is_small
 from sklogreg._solvers import advice
 from sklogreg._solvers.choose import choose
 from sklogreg._solvers.descent.fixed_rate import Pace, batch_update, update
 from sklogreg._solvers.job import Job
-from sklogreg._solvers.online import stream
+from sklogreg._solvers.online import memory, order, stream
 from sklogreg._solvers.protocol import Reason, Solver
 from sklogreg._solvers.solve import Run, check_step
 from sklogreg._types import Array, Data, Floats
@@ -36,7 +38,21 @@ if TYPE_CHECKING:
     from sklogreg._estimators.classifier import GDLogisticRegression
 
 #: The format of `Stream`. A state that does not give its own is in format 1.
-_FORMAT = 1
+_FORMAT = 2
+
+#: Each is given once in a stream.
+_WARNINGS: dict[str, tuple[str, type[Warning]]] = {
+    "sorted": (
+        "The chunks seem to be sorted by class. partial_fit keeps no rows, so it will favour the latest classes, and "
+        "can end worse than predicting the class shares. Shuffle the rows, and start a new stream.",
+        ConvergenceWarning,
+    ),
+    "batch_size": (
+        'partial_fit ignores batch_size when alpha="auto", since it solves each chunk as a whole. Set batch_size=None, '
+        "or give alpha a number for mini-batch descent.",
+        UserWarning,
+    ),
+}
 
 
 class Stream(TypedDict):
@@ -50,10 +66,14 @@ class Stream(TypedDict):
     pace: dict[str, Any]
     #: For shuffling and the validation split, once it has been needed.
     seed: int | None
-    memory: stream.Memory
+    memory: memory.Memory
+    #: How well the classes have been mixed, once `partial_fit` has been called.
+    mixing: NotRequired[order.Mixing]
+    #: The causes that have been warned of.
+    warned: NotRequired[list[str]]
 
 
-_NO_MEMORY = stream.Memory(centre=None, curvature=None, slope=None)
+_NO_MEMORY = memory.Memory(centre=None, curvature=None, slope=None)
 _NEW_STREAM = Stream(format=_FORMAT, weight=0.0, rows=0, pace={}, seed=None, memory=_NO_MEMORY)
 
 
@@ -64,9 +84,9 @@ def _counters(pace: Pace) -> dict[str, Any]:
 def after_fit(objective: Objective, run: Run, classes: Classes, seed: int | None) -> Stream:
     """The state from which a stream continues a fit."""
     # A fit that left out a class has no curvature for it, so the stream gets only the diagonal.
-    memory = stream.after_fit(objective, run.history.last.loss, run.curvature if classes.fitted.all() else None)
+    past = memory.after_fit(objective, run.history.last.loss, run.curvature if classes.fitted.all() else None)
     weight, rows = objective.total_weight, objective.rows.n_present
-    return Stream(format=_FORMAT, weight=weight, rows=rows, pace=_counters(run.pace), seed=seed, memory=memory)
+    return Stream(format=_FORMAT, weight=weight, rows=rows, pace=_counters(run.pace), seed=seed, memory=past)
 
 
 def _stream_classes(model: GDLogisticRegression, classes: Data) -> Array:
@@ -74,6 +94,8 @@ def _stream_classes(model: GDLogisticRegression, classes: Data) -> Array:
     if classes is None:
         if known is None:
             raise ValueError("classes must be passed on the first call to partial_fit.")
+        return known
+    if known is not None and isinstance(classes, list | np.ndarray) and np.asarray(classes).tolist() == known.tolist():
         return known
     given = number_labels(classes)[0]
     if known is not None and given.tolist() != known.tolist():
@@ -120,7 +142,7 @@ def _descend(
         theta, _ = update(chunk, batches, theta, batches.order(1, rng), pace)
     pace.end_epoch(before)
     if not np.isfinite(np.vdot(theta, theta)):
-        raise ValueError(advice.overflow(pace.alpha, chunk))
+        raise ValueError(advice.overflow(pace.alpha, replace(chunk, survey=survey(chunk.rows, sampled=False))))
     # These steps keep no curvature, and have moved away from where any earlier model was made.
     return theta, before, state | {"pace": _counters(pace), "seed": seed, "memory": state["memory"] | {"slope": None}}
 
@@ -150,7 +172,7 @@ def _resume(model: GDLogisticRegression, shape: tuple[int, int]) -> tuple[Floats
         return np.zeros(shape), _NEW_STREAM
     theta, state = model._theta(shape[0] - 1), getattr(model, "_stream", _NEW_STREAM)
     check_format(state.get("format", 1), _FORMAT, "stream")
-    if not stream.describes(state["memory"], shape):
+    if not memory.describes(state["memory"], shape):
         raise ValueError(
             "partial_fit cannot continue, because the shape of coef_ has changed since the earlier rows were learnt. "
             "To start a new stream from these values, set coef_, intercept_ and classes_ on a clone."
@@ -160,8 +182,8 @@ def _resume(model: GDLogisticRegression, shape: tuple[int, int]) -> tuple[Floats
 
 def take_chunk(
     model: GDLogisticRegression, X: Data, y: Data, classes: Data, sample_weight: Data, total_weight: float | None
-) -> None:
-    """Update the model's fitted attributes with one chunk."""
+) -> dict[str, tuple[str, type[Warning]]]:
+    """Update the model's fitted attributes with one chunk. Return the warnings that are due, by their cause."""
     started = time.perf_counter()
     (NONE | POSITIVE).check("total_weight", total_weight, "partial_fit")
     labels = _stream_classes(model, classes)
@@ -175,19 +197,29 @@ def take_chunk(
 
     weight, n_rows = old["weight"] + float(rows.class_totals.sum()), old["rows"] + rows.n_present
     # The whole stream so far decides whether compiling will pay, and not the size of one chunk.
-    rows.small &= is_small(n_rows, rows.n_features, rows.n_values * n_rows // rows.n_present, rows.n_classes)
+    # Its Hessians are summed from dense rows until then, so a part of the zeros counts too.
+    per_row = max(rows.n_values / rows.n_rows, rows.n_features / 2 if job.alpha is None else 0)
+    rows.small &= is_small(n_rows, rows.n_features, int(per_row * n_rows), rows.n_classes)
     state = old | {"format": _FORMAT, "weight": weight, "rows": n_rows}
     penalty, intercept = Penalty.of(model.reg_lambda, model.l1_ratio, total_weight or weight), model.fit_intercept
     if job.alpha is None:
         solver = Solver.ONLINE_NEWTON
-        theta, before, state["memory"] = stream.learn(
-            rows, theta, old["memory"], seen=old["weight"], penalty=penalty, fit_intercept=intercept, names=names
-        )
+        setting = memory.Setting(old["weight"], weight, weight / n_rows, penalty, bool(intercept), names)
+        theta, before, state["memory"] = stream.learn(rows, theta, old["memory"], setting)
     else:
-        chunk = Objective.of(rows, fit_intercept=intercept, sampled=False, names=names, centre=rows.centre)
-        chunk = replace(chunk.with_every_column(), penalty=penalty)
+        refuse_unsound(rows, names)
+        chunk = Objective.unsurveyed(rows, penalty, fit_intercept=intercept)
         solver = choose(chunk, job.alpha, job.batch_size)
         theta, before, state = _descend(model, job, chunk, theta, state)
+
+    counts = class_totals(rows.y, np.sign(rows.weight), len(labels)) if rows.weight.size else rows.class_totals
+    state["mixing"] = order.with_chunk(old.get("mixing"), list(map(int, counts.tolist())))
+    holds = {
+        "sorted": order.is_sorted(state["mixing"]),
+        "batch_size": job.alpha is None and model.batch_size is not None,
+    }
+    due = [cause for cause in holds if holds[cause] and cause not in old.get("warned", [])]
+    state["warned"] = old.get("warned", []) + due
 
     model.classes_, model._stream = labels, state
     model.coef_, model.intercept_ = np.array(theta[:-1].T, order="C"), theta[-1].copy()
@@ -196,3 +228,4 @@ def take_chunk(
     model.converged_, model.stop_reason_ = False, Reason.PARTIAL_FIT.value
     model.solver_ = solver.value
     model.fit_time_ = getattr(model, "fit_time_", 0.0) + time.perf_counter() - started
+    return {cause: _WARNINGS[cause] for cause in due}

@@ -71,6 +71,10 @@ def number_labels(y: Data) -> tuple[Array, Integers]:
 
 def number_among(y: Data, classes: Array) -> Integers:
     """Each row's place among known classes."""
+    # Labels that are their own numbers are the usual case, and a stream checks some in every call.
+    numbered = type(y) is np.ndarray and y.ndim == 1 and y.dtype.kind in "biu" and len(y) > 0
+    if numbered and classes.tolist() == list(range(len(classes))) and 0 <= y.min() <= y.max() < len(classes):
+        return np.asarray(y.astype(np.int32))
     found, codes = number_labels(y)
     known = {label: place for place, label in enumerate(classes.tolist())}
     strangers = [label for label in found.tolist() if label not in known]

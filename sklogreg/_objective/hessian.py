@@ -76,6 +76,15 @@ def _every_term(block: Block, P: Floats, extra: Floats | None = None) -> Iterato
             yield Terms(factor[pair, rows], pair + first, rows)
 
 
+def paired(factor: Floats, own: Integers, rival: Integers, rows: Integers, n_classes: int) -> Terms:
+    """Terms that each lie between two classes, grouped by their pair."""
+    high = np.maximum(own, rival)
+    pair = high * (high - 1) // 2 + np.minimum(own, rival)
+    # Narrow integers get NumPy's radix sort.
+    order = np.argsort(pair.astype(np.min_scalar_type(count_pairs(n_classes))), kind="stable")
+    return Terms(factor[order], pair[order], rows[order])
+
+
 def _sampled_terms(block: Block, P: Floats, budget: float) -> Terms:
     """About ``budget`` terms, drawn by their size and scaled so that they add up to an estimate of them all."""
     variance = variances(block, P)
@@ -97,24 +106,24 @@ def _sampled_terms(block: Block, P: Floats, budget: float) -> Terms:
     # A term can come up under either of its classes, and is shared between them in proportion to their rates.
     factor = P[rows, own] * P[rows, rival] * multiple[kept] * second_multiple * (rate[own] / (rate[own] + rate[rival]))
     factor = factor * block.weight[rows] if block.weight.size else factor
-    high = np.maximum(own, rival)
-    pair = high * (high - 1) // 2 + np.minimum(own, rival)
-    # Narrow integers get NumPy's radix sort.
-    order = np.argsort(pair.astype(np.min_scalar_type(count_pairs(block.n_classes))), kind="stable")
-    return Terms(factor[order], pair[order], rows[order])
+    return paired(factor, own, rival, rows, block.n_classes)
 
 
-def _terms(block: Block, theta: Floats, per_row: float, blend: Blend) -> Iterator[Terms]:
-    """About ``per_row`` terms for each row, or all of them if that is as many."""
-    P = block.probabilities(theta)
-    if blend.barrier:
-        yield from _every_term(block, P * math.sqrt(blend.loss), blend.barrier * barrier.curvature(block, theta))
-    elif per_row < count_pairs(block.n_classes):
+def loss_terms(block: Block, P: Floats, per_row: float) -> Iterator[Terms]:
+    """About ``per_row`` terms for each row with these probabilities, or all of them if that is as many."""
+    if per_row < count_pairs(block.n_classes):
         yield _sampled_terms(block, P, per_row * block.n_rows + block.n_classes)
     elif block.n_classes == 2:
         yield Terms(variances(block, P).T, ONE_GROUP)
     else:
         yield from _every_term(block, P)
+
+
+def _terms(block: Block, theta: Floats, per_row: float, blend: Blend) -> Iterator[Terms]:
+    P = block.probabilities(theta)
+    if blend.barrier:
+        return _every_term(block, P * math.sqrt(blend.loss), blend.barrier * barrier.curvature(block, theta))
+    return loss_terms(block, P, per_row)
 
 
 def pair_sums(block: Block, theta: Floats, columns: Integers, per_row: float, blend: Blend) -> Floats:

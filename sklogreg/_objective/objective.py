@@ -8,7 +8,7 @@ intercept alone, which is not penalised, so it does not move the optimum.
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import expit, softmax
@@ -34,15 +34,6 @@ class Point(NamedTuple):
     gradient: Floats
 
 
-class Quadratic(Protocol):
-    """A convex quadratic that is added to J. A stream keeps one in place of the rows that it has seen."""
-
-    def evaluate(self, theta: Floats) -> tuple[float, Floats]: ...
-    def product(self, v: Floats) -> Floats: ...
-    def diagonal(self) -> Floats: ...
-    def matrix(self, columns: Integers) -> Floats: ...
-
-
 @dataclass(frozen=True)
 class Objective:
     """J(θ) = Σ weight·loss / total_weight + the penalty."""
@@ -53,7 +44,6 @@ class Objective:
     penalty: Penalty
     #: Which rows of θ may move. The others stay at zero.
     free: Mask
-    past: Quadratic | None = None
     #: What stands for the loss in `evaluate`, `hessian` and `hessian_root`. See `with_barrier`.
     blend: Blend = LOSS_ALONE
 
@@ -78,6 +68,13 @@ class Objective:
         free[-1] = fit_intercept
         return cls(rows, found, float(rows.class_totals.sum()), Penalty(), free)
 
+    @classmethod
+    def unsurveyed(cls, rows: Rows, penalty: Penalty, *, fit_intercept: bool) -> Objective:
+        """The objective of the columns as given, with every one free. It can be evaluated, but knows no scales."""
+        nothing, free = np.zeros(rows.n_features + 1), np.ones(rows.n_features + 1, bool)
+        free[-1] = fit_intercept
+        return cls(rows, Survey(nothing, nothing, nothing, None), float(rows.class_totals.sum()), penalty, free)
+
     def penalised(self, reg_lambda: float, l1_ratio: float, names: Array | None = None) -> Objective:
         """The same rows under this penalty."""
         # Any penalty leaves such a column no effect, but without one it needs a coefficient past 1e140.
@@ -87,12 +84,6 @@ class Objective:
                 "underflow. Scale it up, for example with MaxAbsScaler."
             )
         return replace(self, penalty=Penalty.of(reg_lambda, l1_ratio, self.total_weight))
-
-    def with_every_column(self) -> Objective:
-        """This objective with its constant columns free to move."""
-        free = np.ones_like(self.free)
-        free[-1] = self.free[-1]
-        return replace(self, free=free)
 
     def with_barrier(self, strength: float, *, loss: float = 1.0) -> Objective:
         """This objective with so much of its loss, plus ``strength`` times the mean barrier of its margins."""
@@ -122,7 +113,7 @@ class Objective:
     @property
     def unpenalised(self) -> bool:
         """Whether nothing but the loss holds θ back, so that J may have no minimum."""
-        return not self.penalty and self.past is None
+        return not self.penalty
 
     @cached_property
     def shape(self) -> tuple[int, int]:
@@ -176,9 +167,6 @@ class Objective:
             sums = self.blend.loss * sums + self.blend.barrier * extra_sums
         loss, gradient = float(total) / self.total_weight + self.penalty.value(theta), self._mean(sums)
         self.penalty.add_gradient(theta, gradient)
-        if self.past is not None:
-            value, slope = self.past.evaluate(theta)
-            loss, gradient = loss + value, gradient + slope
         if len(self.held):
             gradient[self.held] = 0.0
         return Point(theta, loss, gradient)
@@ -215,8 +203,7 @@ class Objective:
         """The Hessian over ``columns`` and the intercept, from a sample of about ``n_terms`` of its terms."""
         sums = self.rows.sum(hessian.pair_sums, theta, columns, n_terms / self.rows.n_rows, self.blend)
         sums *= 1 / self.total_weight
-        matrix = hessian.assemble(sums, self.rows.n_classes)
-        return matrix if self.past is None else matrix + self.past.matrix(columns)
+        return hessian.assemble(sums, self.rows.n_classes)
 
     def hessian_root(self, theta: Floats, columns: Integers, n_terms: float = np.inf) -> Floats:
         """A matrix R with RᵀR = `hessian`, for columns too nearly dependent to be squared."""
@@ -234,7 +221,7 @@ class Objective:
     def linearise(self, theta: Floats) -> tuple[Floats, Floats, Operator]:
         """Within each class, the Hessian's row for the intercept and its diagonal. Then the product v ↦ H·v."""
         theta = theta.view()  # Blocks keep their probabilities for this very array, and for no later one.
-        if theta[:-1].any() or self.past is not None:
+        if theta[:-1].any():
             coupling, diagonal = map(self._mean, self.rows.sum(hessian.moments, theta))
         else:
             # Every row has the same probabilities, so the survey has the sums already. That spares two passes.
@@ -242,7 +229,6 @@ class Objective:
             coupling, diagonal = (np.outer(sums, p * (1 - p)) for sums in (self.survey.mean, self.survey.mean_square))
 
         def product(v: Floats) -> Floats:
-            result = self._mean(self.rows.sum(lambda block: block.hessian_product(theta, v)))
-            return result if self.past is None else result + self.past.product(v)
+            return self._mean(self.rows.sum(lambda block: block.hessian_product(theta, v)))
 
-        return coupling, diagonal if self.past is None else diagonal + self.past.diagonal(), product
+        return coupling, diagonal, product

@@ -92,3 +92,10 @@ def survey(rows: Rows, *, sampled: bool, names: Array | None = None) -> Survey:
         )
     centre = np.concatenate([rows.centre, [0.0]])
     return Survey(centre, sums / sums[-1], squares / sums[-1], _join(drawn, rows) if size else None)
+
+
+def refuse_unsound(rows: MemoryRows, names: Array | None) -> None:
+    """Raise what `survey` would, for a caller that needs no measures. On sound rows this costs one dot product."""
+    values = rows.X.data if rows.sparse else rows.X.ravel("K")
+    if not np.vdot(values, values) * (rows.weight.max() if rows.weight.size else 1.0) < 1e300:
+        survey(rows, sampled=False, names=names)

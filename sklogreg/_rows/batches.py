@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sklogreg._rows.block import width_for
-from sklogreg._rows.compiled.layout import class_axis, csr_form, kernel_form, pad, shift_for, unpad
+from sklogreg._rows.compiled.layout import class_axis, kernel_form, pad, shift_for, unpad
 from sklogreg._rows.source import LONGEST_CALL, MemoryRows, Rows
 from sklogreg._types import Floats, Integers, Matrix
 
@@ -130,19 +130,3 @@ class Batches:
             shared = self._svrg_arguments(W, piece, factor, anchor, l2)
             descend_scaled(*shared, self._pad(rate), l1, np.zeros(len(W), np.intp))  # type: ignore[arg-type, call-arg]
         return self._unpad(W)
-
-
-def absorb_rows(rows: Rows, theta: Floats, curvature: Floats, l2: float) -> tuple[Floats, Floats]:
-    """θ and the Hessian's diagonal, after a Newton step on each sparse row in turn. Both arguments may be overwritten.
-
-    ``curvature`` and ``l2`` belong to the sum of the losses, and not to their mean.
-    """
-    from sklogreg._rows.compiled import online
-
-    assert isinstance(rows, MemoryRows)
-    n_classes, width = rows.n_classes, theta.shape[1]
-    W, sums = pad(theta, n_classes), pad(curvature, n_classes)
-    Z, E = np.empty((2, 4, *W.shape[1:]))
-    scratch = Z, E, np.empty((3, 4)), np.empty(W[0].size)
-    online.absorb_rows(csr_form(rows.X), W, sums, n_classes, rows.y, rows.weight, l2, *scratch)
-    return unpad(W, n_classes, width), unpad(sums, n_classes, width)

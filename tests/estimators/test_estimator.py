@@ -148,7 +148,9 @@ def test_pickles_name_nothing_private(base):
     assert_array_equal(pickle.loads(saved).predict_proba(base[0]), model.predict_proba(base[0]))
 
 
-@pytest.mark.parametrize(("version", "scoring"), [(1, "auto"), (2, "neg_log_loss"), (3, "neg_log_loss")])
+@pytest.mark.parametrize(
+    ("version", "scoring"), [(1, "auto"), (2, "neg_log_loss"), (3, "neg_log_loss"), (4, "neg_log_loss")]
+)
 def test_models_saved_in_each_format_still_work(base, version, scoring):
     saved = pickle.loads((Path(__file__).parents[1] / "saved" / f"format-{version}.pickle").read_bytes())
     X, y = base

@@ -5,16 +5,8 @@ import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
 
-from oracles import cost, dense_data, sparse_data
+from oracles import cost, dense_data, feed, sparse_data, with_warnings
 from sklogreg import GDLogisticRegression
-
-
-def feed(model, X, y, size, weight=None, classes=None, **options):
-    classes = np.unique(y) if classes is None else classes
-    for first in range(0, len(y), size):
-        part = slice(first, first + size)
-        model.partial_fit(X[part], y[part], classes, None if weight is None else weight[part], **options)
-    return model
 
 
 def gap(model, X, y, weight=None):
@@ -28,7 +20,8 @@ def test_one_pass_over_raw_real_data(real, name):
     order = np.random.default_rng(0).permutation(len(y))
     model = feed(GDLogisticRegression(), X[order], y[order], 1000)
     assert gap(model, X, y) < 0.01
-    assert len(pickle.dumps(model)) < 8000 + 8 * len(model.loss_curve_)
+    # It keeps a Hessian and its factor, and one number for each call.
+    assert len(pickle.dumps(model)) < 3500 + 8 * (2 * (X.shape[1] + 1) ** 2 + len(model.loss_curve_))
 
 
 @pytest.mark.parametrize("size", [1, 13, 500])
@@ -50,7 +43,9 @@ def test_a_first_chunk_unlike_the_rest(kind):
         X, y = X[order], y[order]
     else:
         X[:100] = X.mean(axis=0) + (X[:100] - X.mean(axis=0)) * {"tiny": 1e-4, "huge": 30, "constant": 0}[kind]
-    assert gap(feed(GDLogisticRegression(), X, y, 100), X, y) < 0.01
+    model, warned = with_warnings(feed, GDLogisticRegression(), X, y, 100)
+    assert gap(model, X, y) < 0.01
+    assert ["sorted by class" in text for text in warned] == [True] * (kind == "one class")
 
 
 @pytest.mark.parametrize("n_classes", [2, 3])
@@ -61,11 +56,12 @@ def test_wide_sparse_rows(n_classes):
 
 @pytest.mark.parametrize("n_classes", [2, 3])
 @pytest.mark.parametrize("fit_intercept", [True, False])
-def test_wide_sparse_rows_do_not_depend_on_the_chunks(n_classes, fit_intercept):
+def test_wide_sparse_rows_hardly_depend_on_the_chunks(n_classes, fit_intercept):
     X, y = sparse_data(600, 2000, 10, n_classes)
     weight = np.random.default_rng(0).integers(0, 3, 600)
     whole, parts = (feed(GDLogisticRegression(fit_intercept=fit_intercept), X, y, n, weight) for n in (600, 37))
-    assert_allclose(parts.predict_proba(X), whole.predict_proba(X), atol=1e-9)
+    # The steps are the same but for the mean weight and the number of values in a row, which are running estimates.
+    assert_allclose(parts.predict_proba(X), whole.predict_proba(X), atol=0.002)
     assert whole.intercept_.any() == fit_intercept
 
 
@@ -95,7 +91,7 @@ def test_continues_a_fit(options, form):
     X, y = dense_data(6000, 5, 3, raw=True)
     model = GDLogisticRegression(**options).fit(X[:300], y[:300])
     before, count = gap(model, X, y), model.n_iter_[0]
-    feed(model, form(X[300:]), y[300:], 300)
+    feed(model.set_params(batch_size=None), form(X[300:]), y[300:], 300)
     assert gap(model, X, y) < before / 5
     assert model.n_iter_[0] == count + 19
 
@@ -136,6 +132,13 @@ def test_the_curve_gains_the_chunks_cost_before_the_step(base, alpha):
     model = GDLogisticRegression(alpha=alpha).partial_fit(X[:100], y[:100], [False, True])
     expected = cost(model, X[100:], y[100:], reg_lambda=200 / 300)
     assert model.partial_fit(X[100:], y[100:]).loss_curve_ == pytest.approx([np.log(2), expected])
+
+
+def test_an_ignored_batch_size_is_named_once(base):
+    with pytest.warns(UserWarning, match='ignores batch_size when alpha="auto"') as caught:
+        model = feed(GDLogisticRegression(batch_size=500), *base, 100)
+    assert len(caught) == 1
+    assert_array_equal(model.coef_, feed(GDLogisticRegression(), *base, 100).coef_)
 
 
 def test_what_a_stream_cannot_do(base):

@@ -50,7 +50,7 @@ class ExpectedToScoreWell(GDLogisticRegression):
         (GDLogisticRegression(), None, None),
         (MapFeature(), None, None),
         (GDLogisticRegression(l1_ratio=0.5), None, None),
-        *((GDLogisticRegression(batch_size=size), None, None) for size in (1, 4, 10, 16)),
+        *((GDLogisticRegression(batch_size=size), None, "partial_fit ignores batch_size") for size in (1, 4, 10, 16)),
         *(
             pytest.param(GDLogisticRegression(alpha=a), None, ABOUT_THE_RATE, marks=slow_unless(a == 0.1))
             for a in RATES

@@ -1,5 +1,7 @@
 """Each compiled loop against its plain version, and both against formulas written out here."""
 
+from dataclasses import replace
+
 import array_api_strict
 import numpy as np
 import pytest
@@ -89,7 +91,8 @@ def test_the_objective_and_its_derivatives(form, n, d, n_classes):
     rng = np.random.default_rng(n)
     X, y = dense_data(n, d, n_classes)
     X, weight = X * (X > -0.5), rng.uniform(0.5, 2, n)
-    objective = objective_for(form(X), y, weight).with_every_column()
+    objective = objective_for(form(X), y, weight)
+    objective = replace(objective, free=np.ones_like(objective.free))
     theta, v = rng.normal(size=(2, *objective.shape)) / np.sqrt(d)
     model, raw = GDLogisticRegression(), objective.uncentre(theta)
     model.coef_, model.intercept_ = raw[:-1].T, raw[-1]

@@ -102,7 +102,7 @@ def _variant(argument: Any) -> Any:
 
 def _read_only(kind: Any) -> Any:
     """A read-only signature accepts writable arrays too, so one compilation serves both."""
-    if isinstance(kind, types.BaseTuple):
+    if isinstance(kind, types.BaseAnonymousTuple):
         return types.Tuple([_read_only(part) for part in kind])
     return kind.copy(readonly=True) if isinstance(kind, types.Array) else kind
 

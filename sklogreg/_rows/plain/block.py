@@ -32,11 +32,7 @@ class DenseBlock(Block):
 
     @cached_property
     def _targets(self) -> Tensor:
-        """The labels as the loss takes them: signs for two classes, and one-hot for more."""
-        xp, y = self._xp, self.y[None, :]
-        if self.n_classes == 2:
-            return 1.0 - 2.0 * xp.astype(y, xp.float64)
-        return xp.astype(y == xp.arange(self.n_classes, device=y.device)[:, None], xp.float64)
+        return loss.targets(self._xp, self.y, self.n_classes)
 
     def _scores(self, theta: Tensor, squared: bool = False) -> Tensor:
         """x·θ, with a column for each sample."""
@@ -54,8 +50,7 @@ class DenseBlock(Block):
         return self._weighted(self._xp.ones(self.n_rows, dtype=self._xp.float64, device=self.y.device))
 
     def _loss_and_residuals(self, theta: Tensor) -> tuple[float, Tensor]:
-        formula = loss.logistic if self.n_classes == 2 else loss.softmax
-        losses, residuals = formula(self._xp, self._scores(theta), self._targets)
+        losses, residuals = loss.of_scores(self._xp, self._scores(theta), self._targets)
         return self._xp.vecdot(losses[..., 0, :], self._weights), residuals
 
     def scores(self, theta: Tensor, *, squared: bool = False) -> Tensor:

@@ -72,6 +72,18 @@ def softmax(xp: ModuleType, scores: Tensor, one_hot: Tensor) -> tuple[Tensor, Te
     return xp.log1p(excess_odds) - own, (rivals - one_hot * others) / (1.0 + excess_odds)
 
 
+def targets(xp: ModuleType, y: Tensor, n_classes: int) -> Tensor:
+    """Class numbers as the losses take them: signs for two classes, and one-hot for more."""
+    if n_classes == 2:
+        return 1.0 - 2.0 * xp.astype(y[None, :], xp.float64)
+    return xp.astype(y == xp.arange(n_classes, device=y.device)[:, None], xp.float64)
+
+
+def of_scores(xp: ModuleType, scores: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
+    """`logistic` or `softmax`, whichever the `targets` are for."""
+    return (logistic if targets.shape[0] == 1 else softmax)(xp, scores, targets)
+
+
 def curvature_product(xp: ModuleType, P: Tensor, change: Tensor) -> Tensor:
     """The loss's second derivative at probabilities P, times a change of the scores."""
     if change.shape[0] == 1:

@@ -26,7 +26,7 @@ def suits_column_descent(objective: Objective) -> bool:
     """Whether this is text of two classes, large enough to compile for and small enough to copy."""
     rows = objective.rows
     text = is_text(rows) and rows.n_classes == 2
-    return text and rows.in_memory and not rows.small and rows.n_values <= _LARGEST_COPY and objective.past is None
+    return text and rows.in_memory and not rows.small and rows.n_values <= _LARGEST_COPY
 
 
 def _variances(block: Block, theta: Floats) -> list[Floats]:

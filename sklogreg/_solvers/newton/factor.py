@@ -27,21 +27,32 @@ LARGEST_QR = 1200
 _LONG_VECTOR = 100
 #: This share of the diagonal outweighs a Hessian's rounding.
 LEAST_RIDGE = 1e-14
+#: An unknown with no curvature gets a pivot past this, so that it does not move.
+NO_STEP = 1e149
 
 
-def ridged_solver(matrix: Floats) -> Callable[[Floats], Floats]:
-    """g ↦ matrix⁻¹·g, with the least ridge that lets Cholesky through. The diagonal is overwritten."""
+def ridged_factor(matrix: Floats) -> Floats:
+    """R with RᵀR = matrix plus the least ridge that lets Cholesky through. The diagonal is overwritten.
+
+    If no ridge will do, R is so large that it gives no step.
+    """
     diagonal = np.where(matrix.diagonal() > 0, matrix.diagonal(), 1e300)
     # Rounding needs the first. The others are for a matrix whose rounding is worse than usual.
     for ridge in (LEAST_RIDGE, 1e-11, 1e-8, 1e-4):
         matrix.flat[:: len(matrix) + 1] = diagonal * (1 + ridge)
         factor, failed = lapack.dpotrf(matrix.T)
-        if not failed and len(matrix):
-            return functools.partial(_substitute, factor)
-    return np.zeros_like
+        if not failed:
+            return np.asarray(factor)
+    return np.diag(np.full(len(matrix), np.inf))
 
 
-def _substitute(factor: Floats, g: Floats) -> Floats:
+def ridged_solver(matrix: Floats) -> Callable[[Floats], Floats]:
+    """g ↦ matrix⁻¹·g, by `ridged_factor`."""
+    return functools.partial(substitute, ridged_factor(matrix)) if len(matrix) else np.zeros_like
+
+
+def substitute(factor: Floats, g: Floats) -> Floats:
+    """(RᵀR)⁻¹·g, for a Cholesky factor R."""
     if g.size > len(g) or len(g) < _LONG_VECTOR:
         return np.asarray(lapack.dpotrs(factor, g)[0])
     return np.asarray(dtrsv(factor, dtrsv(factor, g.ravel(), trans=1), overwrite_x=1).reshape(g.shape))
@@ -87,8 +98,8 @@ class Factor:
         if not failed and (
             (factor.diagonal() / scale).min() > _SOUND_PIVOT or lapack.dpocon(factor / scale, 1.0)[0] > _CHOLESKY_LIMIT
         ):
-            self._solve = functools.partial(_substitute, factor)
-        elif len(scale) <= largest_qr and source.past is None:
+            self._solve = functools.partial(substitute, factor)
+        elif len(scale) <= largest_qr:
             self._factor_by_qr(n_terms, keep, scale)
         elif source.blend.barrier:  # The methods that use a barrier are the last resort.
             self._solve = ridged_solver(matrix)

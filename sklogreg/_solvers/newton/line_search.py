@@ -17,6 +17,8 @@ _NOISE = 1e-10
 _MOST_TRIALS = 20
 #: Wolfe's constants: the share of the first slope that may be left, uphill and downhill.
 _UPHILL, _DOWNHILL = 0.9, 0.8
+#: All three constants, for `tight_search`.
+_TIGHT = 0.2
 #: A step is doubled while this share of the slope is left. In the exponential tail, a Newton step leaves 1/e.
 _STEEP = 0.25
 #: Past this many passes, a new direction is worth more than a better length for this one.
@@ -29,6 +31,10 @@ class _Probe(NamedTuple):
     length: float
     loss: float
     slope: float
+
+
+def _probe(objective: Objective, point: Point, step: Floats, length: float) -> _Probe:
+    return _Probe(length, point.loss, float(np.vdot(objective.penalty.subgradient(point.theta, point.gradient), step)))
 
 
 def line_search(
@@ -51,8 +57,7 @@ def line_search(
     def at(length: float) -> tuple[Point, _Probe]:
         theta = start.theta + (step if length == 1 else length * step)
         point = objective.evaluate(project(theta) if project else theta)
-        new_slope = float(np.vdot(objective.penalty.subgradient(point.theta, point.gradient), step))
-        return point, _Probe(length, point.loss, new_slope)
+        return point, _probe(objective, point, step, length)
 
     best, short, long = None, _Probe(0.0, start.loss, slope), None
     # J cannot fall below zero, which bounds a useful step when the curvature has all but vanished.
@@ -82,6 +87,30 @@ def line_search(
             long = probe
         # A projected path bends, so slopes along the straight step say little about it.
         length = 2 * length if long is None else length / 4 if project else _between(short, long)
+    return best, _MOST_TRIALS
+
+
+def tight_search(objective: Objective, start: Point, step: Floats, slope: float) -> tuple[Point | None, int]:
+    """`line_search`, but a step that is too long is cut to about where J first flattens.
+
+    A far outlier's loss has a sharp corner. Newton's steps zigzag across it unless one ends where it can be seen, and
+    may throw the outlier far beyond it, where J is flat.
+    """
+    if not -math.inf < slope < 0:
+        return None, 0
+    best, short, long, length = None, _Probe(0.0, start.loss, slope), None, 1.0
+    for passes in range(1, _MOST_TRIALS + 1):
+        point = objective.evaluate(start.theta + length * step)
+        probe = _probe(objective, point, step, length)
+        lower = point.loss <= start.loss + _TIGHT * length * slope
+        if lower and probe.slope < -_TIGHT * slope and (long is None or probe.slope > _TIGHT * slope):
+            return point, passes
+        best = point if lower and (best is None or point.loss < best.loss) else best
+        if long is not None and lower and probe.slope < 0:
+            short = probe
+        else:
+            long = probe
+        length = _between(short, long)
     return best, _MOST_TRIALS
 
 

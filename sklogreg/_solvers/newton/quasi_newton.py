@@ -27,7 +27,7 @@ _TIME_PER_PAIR = 20
 _FEWEST_PAIRS, _MOST_PAIRS = 6, 20
 
 
-class _Memory:
+class Corrections:
     """The last few steps and changes of gradient."""
 
     def __init__(self, size: int) -> None:
@@ -64,7 +64,7 @@ class QuasiNewton(NewtonMethod):
     def __init__(self, objective: Objective, accuracy: Accuracy, curvature: Curvature) -> None:
         super().__init__(objective, accuracy, curvature)
         affordable = costs.iteration_cost(objective) / (objective.shape[0] * objective.shape[1]) / _TIME_PER_PAIR
-        self._memory = _Memory(int(min(max(affordable, _FEWEST_PAIRS), _MOST_PAIRS)))
+        self._memory = Corrections(int(min(max(affordable, _FEWEST_PAIRS), _MOST_PAIRS)))
         self._model: Diagonal | Factor | None = None
         # Far from the minimum Newton steps fall short, and on few rows a pass costs less than the rest of an iteration.
         # With no penalty, though, a longer step can throw rows to where they have no curvature.

@@ -32,12 +32,7 @@ def row_space_cost(objective: Objective) -> float:
     wide = rows.n_features >= 2 * rows.n_rows and 2 * rows.n_rows <= len(objective.columns)
     if not wide or rows.sparse or not rows.in_memory or rows.n_values > _LARGEST_COPY:
         return math.inf
-    if (
-        not objective.penalty.l2
-        or objective.penalty.l1
-        or objective.past
-        or math.prod(objective.shape) < _FEWEST_UNKNOWNS
-    ):
+    if not objective.penalty.l2 or objective.penalty.l1 or math.prod(objective.shape) < _FEWEST_UNKNOWNS:
         return math.inf
     return rows.n_values * (_QR_COST * rows.n_rows + _VALUE_COST) / costs.iteration_cost(objective)
 
