@@ -96,7 +96,7 @@ def streams(settings):
             for chunk in chunks:
                 models[side].partial_fit(*chunk, classes)
 
-        ours = partial(GDLogisticRegression, alpha=alpha, batch_size=1, random_state=0)
+        ours = partial(GDLogisticRegression, alpha=alpha, batch_size=None if alpha == "auto" else 1, random_state=0)
         theirs = partial(SGDClassifier, "log_loss", alpha=1 / len(y), random_state=0)
         if alpha != "auto":
             theirs = partial(theirs, learning_rate="constant", eta0=alpha)
