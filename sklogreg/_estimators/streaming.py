@@ -196,8 +196,8 @@ def take_chunk(
         model.intercept_path_ = _appended(getattr(model, "intercept_path_", None), theta[-1])
 
     weight, n_rows = old["weight"] + float(rows.class_totals.sum()), old["rows"] + rows.n_present
-    # The whole stream so far decides whether compiling will pay, and not the size of one chunk.
-    # Its Hessians are summed from dense rows until then, so a part of the zeros counts too.
+    # The whole stream so far decides whether compiling will pay, and not the size of one chunk. Until then,
+    # Hessians are summed from dense rows, so a part of the zeros counts too.
     per_row = max(rows.n_values / rows.n_rows, rows.n_features / 2 if job.alpha is None else 0)
     rows.small &= is_small(n_rows, rows.n_features, int(per_row * n_rows), rows.n_classes)
     state = old | {"format": _FORMAT, "weight": weight, "rows": n_rows}

@@ -22,7 +22,7 @@ ONE_GROUP: Integers = np.zeros(1, np.intp)
 #: Rows are gathered for BLAS in chunks of about this many values: 1 MB, which stays in the cache.
 CHUNK_VALUES = 2**17
 #: BLAS needs this many rows at once to repay its sweep over the result.
-_FEWEST_ROWS = 512
+_FEWEST_ROWS = 256
 #: One product added in place by a kernel takes about as long as this many in BLAS.
 SCATTER_COST = 16
 

@@ -134,6 +134,14 @@ def test_the_curve_gains_the_chunks_cost_before_the_step(base, alpha):
     assert model.partial_fit(X[100:], y[100:]).loss_curve_ == pytest.approx([np.log(2), expected])
 
 
+@pytest.mark.parametrize("d", [3, 700])
+def test_the_intercept_can_be_switched_off_in_mid_stream(d):
+    X, y = sparse_data(1000, d, 3)
+    X = np.column_stack([X.toarray(), 100 + np.arange(1000) % 2])
+    model = feed(GDLogisticRegression(), X, y, 200).set_params(fit_intercept=False)
+    assert not model.partial_fit(X[:200], y[:200]).intercept_.any()
+
+
 def test_an_ignored_batch_size_is_named_once(base):
     with pytest.warns(UserWarning, match='ignores batch_size when alpha="auto"') as caught:
         model = feed(GDLogisticRegression(batch_size=500), *base, 100)

@@ -156,7 +156,6 @@ def absorb_rows(
 @kernel("table", "theta")
 def apply_changes(table: Floats, theta: Floats, core: Floats) -> None:
     """Move the sparse columns' coefficients to their minimum, given the core's, and measure changes from there."""
-    keep_small()
     count, width, entry = table.shape
     for j in range(count):
         for k in range(width):

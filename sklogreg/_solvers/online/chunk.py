@@ -18,6 +18,8 @@ from sklogreg._types import Floats
 _ENOUGH, _ENOUGH_EACH = 0.05, 0.001
 #: A whole step whose slope was under this many times that is the last, with no need to work out another.
 _LAST_STEP = 8
+#: Even the first step is not taken if its slope is under this many times that, since rounding would hide its gain.
+_UNSEEN = 1e-8
 #: A chunk that needs more steps is nearly separable, and later chunks will move θ anyway.
 _MOST_STEPS = 50
 #: The Hessian is recomputed once the passes since the last one have cost as much, or after this many.
@@ -140,7 +142,7 @@ def solve(objective: AfterPast, point: Point, factor: Floats | None, unit: float
         model = _Model.at(objective, point.theta)
     step, slope = model.step(point, enough)
     for _ in range(_MOST_STEPS):
-        new, passes = tight_search(objective, point, step, slope)
+        new, passes = tight_search(objective, point, step, slope) if -slope > _UNSEEN * enough else (None, 0)
         if new is None:
             break
         if passes == 1 and -slope <= _LAST_STEP * enough:

@@ -98,7 +98,7 @@ def learn(rows: MemoryRows, theta: Floats, memory: Memory, setting: Setting) -> 
     """Take in a chunk. Return θ, the chunk's J before the step, and the new memory."""
     centre = old_centre = np.zeros(rows.n_features) if memory["centre"] is None else memory["centre"][:-1]
     penalty, moments, ridge = setting.penalty, memory.get("moments"), None
-    if moments is None or moments["rows"] < _SETTLING * len(theta):
+    if moments is None or moments["rows"] < _SETTLING * len(theta) or (not setting.fit_intercept and centre.any()):
         centre, moments = _measured(rows, memory, old_centre, setting)
         ridge = _settling_ridge(moments, centre, setting.total / setting.unit)
     else:

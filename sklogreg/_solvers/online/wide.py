@@ -205,6 +205,7 @@ def learn(rows: MemoryRows, theta: Floats, memory: Memory, setting: Setting) -> 
     if penalty.l1:
         theta = _under_l1(tables, basis, minimum, penalty.l1 * setting.total)
 
+    theta[-1] *= setting.fit_intercept  # The tables still link to it if it was switched off in mid-stream.
     model = model | {"core": tables.core, "sparse": tables.sparse, "dense": tables.dense}
     model |= {"frequent": frequent, "ridge": ridge, "slack": minimum - theta if penalty.l1 else None}
     return theta, before, {**memory, "factored": model}
