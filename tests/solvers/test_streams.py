@@ -91,6 +91,14 @@ def test_many_correlated_dense_columns(d, n_classes):
     assert regret(feed(GDLogisticRegression(), X, y, 200), X, y) < 0.1
 
 
+@pytest.mark.parametrize(("n_fitted", "size"), [(1000, 5), (1000, 500), (2000, 500)])
+def test_a_stream_recovers_from_a_wide_fit_to_too_few_rows(n_fitted, size):
+    X, y = dense_data(6000, 700, raw=True)
+    model = GDLogisticRegression().fit(X[:n_fitted], y[:n_fitted])
+    assert regret(model, X, y) > 1
+    assert regret(feed(model, X[n_fitted:], y[n_fitted:], size), X, y) < 0.25
+
+
 def test_a_wide_lasso_has_zeros():
     X, y = sparse_data(10_000, 3000, 10)
     model, fit = feed(GDLogisticRegression(l1_ratio=1), X, y, 500), GDLogisticRegression(l1_ratio=1).fit(X, y)

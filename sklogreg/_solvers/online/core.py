@@ -1,5 +1,7 @@
 """The core of a wide stream's factor: the columns that most rows hold, or if those are many their main components."""
 
+import math
+
 import numpy as np
 from scipy.linalg.blas import dgemm
 
@@ -8,6 +10,8 @@ from sklogreg._types import Floats, Integers, Matrix
 
 #: The core has at most so many columns, and the sparse columns' links to it at most so many entries (16 MB).
 _LARGEST_CORE, _MOST_LINKS = 128, 2**21
+#: Each row visits the cores of all the classes, which have at most so many entries in all.
+_LARGEST_FACTORS = 2**16
 #: Where the frequent columns are more, the core is so many of their principal components.
 _COMPONENTS = 8
 #: The components follow a sample of each chunk: an eighth of it, but at least so many rows.
@@ -27,7 +31,7 @@ def _orthonormal(columns: Floats) -> Floats:
 def choose_frequent(moments: Moments, stored: Integers, width: int) -> Frequent:
     """The columns that over half the rows hold, from every column's moments and count of values."""
     columns, axes, sketch = np.flatnonzero(2 * stored > moments["rows"]), None, None
-    room = min(_LARGEST_CORE, _MOST_LINKS // (len(stored) * width))
+    room = min(_LARGEST_CORE, _MOST_LINKS // (len(stored) * width), math.isqrt(_LARGEST_FACTORS // width))
     if len(columns) > room:
         axes = _orthonormal(np.random.default_rng(0).standard_normal((len(columns), min(room, _COMPONENTS))))
         sketch = np.zeros(axes.shape)

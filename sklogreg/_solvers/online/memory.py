@@ -14,8 +14,9 @@ from sklogreg._types import Array, Floats, Integers
 
 #: The whole Hessian is kept up to this many unknowns (2.9 MB), past which the sparse factor does about as well.
 _LARGEST_MATRIX = 600
-#: That factor treats each class apart, so with more than two the whole Hessian is worth up to this many (8 MB).
-_LARGEST_SOFTMAX = 1000
+#: That factor treats each class apart, so with more than two the whole Hessian is worth up to this many (8 MB),
+#: unless the classes are so many that their pairs take most of the time.
+_LARGEST_SOFTMAX, _MOST_CLASSES = 1000, 20
 
 
 class Moments(TypedDict):
@@ -90,7 +91,7 @@ class Setting(NamedTuple):
 
 def is_narrow(shape: tuple[int, int]) -> bool:
     """Whether a stream for a θ of this shape keeps its whole Hessian."""
-    return shape[0] * shape[1] <= (_LARGEST_MATRIX if shape[1] == 1 else _LARGEST_SOFTMAX)
+    return shape[0] * shape[1] <= (_LARGEST_SOFTMAX if 1 < shape[1] <= _MOST_CLASSES else _LARGEST_MATRIX)
 
 
 def merged(old: Moments | None, rows: int, mean: Floats, variance: Floats) -> Moments:

@@ -25,6 +25,8 @@ from sklogreg._types import Floats, Integers, Matrix
 _OPENING, _SURVEYED = 32, 256
 #: Until then θ is held to scores of about this standard deviation, since later rows could not undo a wild start.
 _TAME = 3.0
+#: The scales that are tried for the θ of a fit, and the most that one row's loss counts in that choice.
+_SCALES, _WORST_LOSS = [0.5**k for k in range(8)], 20.0
 #: Whatever the penalty, so many rows' curvature holds a coefficient before its first row. For a dense or a sparse
 #: column that is multiplied by the number of such columns in a row, which bounds the variance of their sum.
 _CORE_PRIOR, _DENSE_PRIOR, _SPARSE_PRIOR = 1e-4, 1e-3, 1e-2
@@ -57,6 +59,18 @@ def _tamed(theta: Floats, basis: Basis) -> Floats:
     return theta * (_TAME / max(spread, _TAME))
 
 
+def _calibrated(theta: Floats, sample: MemoryRows, diagonal: Floats, n_rows: int) -> Floats:
+    """A fit's θ, scaled down as far as the chunk's rows gain more by that than the fit's own rows would lose.
+
+    A fit to few rows for each column separates them, and its scores on new rows are then wild.
+    """
+    # The fit's curvature along θ is the intercept's, times the variance of the logistic distribution.
+    scores, stiffness = sample.X @ theta[:-1] + theta[-1], float(diagonal[-1].mean()) * theta.shape[1] * math.pi**2 / 3
+    weight = float(sample.class_totals.sum()) * n_rows / sample.n_rows
+    costs = {s: weight * _mean_loss(sample, s * scores, _WORST_LOSS) + stiffness * (1 - s) ** 2 / 2 for s in _SCALES}
+    return theta * min(_SCALES, key=costs.__getitem__)
+
+
 def _opened(rows: MemoryRows, memory: Memory, setting: Setting, theta: Floats) -> Memory:
     """The memory with a factor that suits the rows so far. A new factor forgets their curvature, and keeps θ."""
     sample, old = rows.select(_mixed(rows.n_rows)[:_SURVEYED]), memory.get("moments")
@@ -75,6 +89,8 @@ def _opened(rows: MemoryRows, memory: Memory, setting: Setting, theta: Floats) -
         slack = None if model is None else model["slack"]
         if model is not None and fitted < setting.unit * _OPENING:
             slack = _tamed(theta if slack is None else theta + slack, basis) - theta
+        elif diagonal is not None:
+            slack = _calibrated(theta if slack is None else theta + slack, sample, diagonal, rows.n_rows) - theta
         model = Factored(
             frequent=frequent, core=core, sparse=sparse, dense=dense, sparse_per_row=per_row, ridge=None, slack=slack
         )
@@ -169,8 +185,9 @@ def _under_l1(tables: Tables, basis: Basis, minimum: Floats, l1: float) -> Float
     return theta
 
 
-def _mean_loss(rows: MemoryRows, scores: Floats) -> float:
+def _mean_loss(rows: MemoryRows, scores: Floats, most: float = math.inf) -> float:
     (losses,), _ = loss.of_scores(np, np.ascontiguousarray(scores.T), loss.targets(np, rows.y, rows.n_classes))
+    losses = np.minimum(losses, most)
     return float(losses @ rows.weight if rows.weight.size else losses.sum()) / float(rows.class_totals.sum())
 
 
