@@ -24,7 +24,7 @@ def test_one_pass_over_raw_real_data(real, name):
     assert len(pickle.dumps(model)) < 3500 + 8 * (2 * (X.shape[1] + 1) ** 2 + len(model.loss_curve_))
 
 
-@pytest.mark.parametrize("size", [1, 13, 500])
+@pytest.mark.parametrize("size", [pytest.param(1, marks=pytest.mark.slow), 13, 500])
 @pytest.mark.parametrize("n_classes", [2, 3])
 @pytest.mark.parametrize("form", [np.asarray, sp.csr_array])
 def test_any_chunk_size_on_raw_weighted_rows(size, n_classes, form):

@@ -50,6 +50,7 @@ def test_a_wide_stream_of_single_rows_whose_first_values_are_small():
     assert regret(feed(GDLogisticRegression(), X, y, 1), X, y) < 0.25
 
 
+@pytest.mark.slow
 @SHAPES
 @pytest.mark.parametrize("penalty", PENALTIES, ids=str)
 def test_other_penalties_gain_most_of_what_there_is(n_levels, n_classes, penalty):
@@ -91,6 +92,7 @@ def test_many_correlated_dense_columns(d, n_classes):
     assert regret(feed(GDLogisticRegression(), X, y, 200), X, y) < 0.1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("n_fitted", "size"), [(1000, 5), (1000, 500), (2000, 500)])
 def test_a_stream_recovers_from_a_wide_fit_to_too_few_rows(n_fitted, size):
     X, y = dense_data(6000, 700, raw=True)
