@@ -40,6 +40,24 @@ class Hessian(NamedTuple):
 
 
 def solve_lasso(
+    objective: Objective, H: Hessian, gradient: Floats, theta: Floats, loss: float, enough: float
+) -> tuple[Floats, float, bool]:
+    """The step d that minimises gradient·d + d·H·d/2 plus the L1 term at θ + d, its gain, and if that is exact.
+
+    θ may hold only some of the coefficients' rows, and ends with the intercepts.
+    """
+
+    def tidy(x: Floats) -> Floats:
+        return objective.penalty.least_shift(x.reshape(theta.shape)).ravel()
+
+    l1 = objective.penalty.thresholds(len(theta)).repeat(theta.shape[1])
+    x, gain, exact = _minimise(
+        objective, H, gradient.ravel(), theta.ravel(), l1, loss, enough, tidy if theta.shape[1] > 1 else None
+    )
+    return tidy(x).reshape(theta.shape) - theta, gain, exact
+
+
+def _minimise(
     objective: Objective, H: Hessian, g: Floats, start: Floats, l1: Floats, loss: float, enough: float,
     tidy: Callable[[Floats], Floats] | None,
 ) -> tuple[Floats, float, bool]:  # fmt: skip

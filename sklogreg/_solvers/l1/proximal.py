@@ -44,7 +44,6 @@ class _WorkingHessian:
         self.by_qr = by_qr
         self.rows, width = np.concatenate([columns, [objective.rows.n_features]]), objective.shape[1]
         ridge = objective.penalty.curvature(len(self.rows)).repeat(width)
-        self.thresholds = objective.penalty.thresholds(len(self.rows)).repeat(width)
         self.matrix = np.ascontiguousarray(plan.source.hessian(point.theta, columns, plan.n_terms))
         diagonal = self.matrix.ravel()[:: len(self.matrix) + 1]
         diagonal += ridge
@@ -97,17 +96,10 @@ class _WorkingHessian:
     def step(self, point: Point, accuracy: Accuracy) -> tuple[Floats, float, bool]:
         """The step to the model's minimum, its gain there, and whether that gain can be believed."""
         enough = max(SAFETY * accuracy.wanted, 1e-16) * point.loss
-        theta, gradient = point.theta[self.rows], point.gradient[self.rows].ravel()
-
-        def tidy(x: Floats) -> Floats:
-            return self.objective.penalty.least_shift(x.reshape(theta.shape)).ravel()
-
-        solution, fall, exact = solve_lasso(
-            self.objective, Hessian(self.matrix, self.root), gradient, theta.ravel(), self.thresholds, point.loss,
-            enough, tidy if theta.shape[1] > 1 else None,
-        )  # fmt: skip
-        step = np.zeros(point.theta.shape)
-        step[self.rows] = tidy(solution).reshape(theta.shape) - theta
+        theta, gradient, step = point.theta[self.rows], point.gradient[self.rows], np.zeros(point.theta.shape)
+        step[self.rows], fall, exact = solve_lasso(
+            self.objective, Hessian(self.matrix, self.root), gradient, theta, point.loss, enough
+        )
         # A solve that is unfinished, or that rounding has led uphill, counts only if it could be wrong a millionfold
         # and still show the gap. With a root, the gradient's own rounding keeps it going, and a hundredfold will do.
         negligible = abs(fall) < (1e-6 if self.root is None else 1e-2) * accuracy.required * point.loss

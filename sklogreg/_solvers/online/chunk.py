@@ -111,21 +111,12 @@ class _Model:
 
     def step(self, point: Point, enough: float) -> tuple[Floats, float]:
         """The step to the model's minimum, and the slope of J along it."""
-        theta, penalty = point.theta, self.objective.penalty
-        if not penalty.l1:
+        if not self.objective.penalty.l1:
             step = -balance(self.corrections.solve(self._solve, point.gradient))
             return step, float(np.vdot(step, point.gradient))
-
-        def tidy(x: Floats) -> Floats:
-            return penalty.least_shift(x.reshape(theta.shape)).ravel()
-
         assert self.matrix is not None
-        thresholds = penalty.thresholds(len(theta)).repeat(theta.shape[1])
-        new, fall, _ = solve_lasso(
-            self.objective, Hessian(self.matrix), point.gradient.ravel(), theta.ravel(), thresholds, 1.0, enough,
-            tidy if theta.shape[1] > 1 else None,
-        )  # fmt: skip
-        return tidy(new).reshape(theta.shape) - theta, -fall
+        step, fall, _ = solve_lasso(self.objective, Hessian(self.matrix), point.gradient, point.theta, 1.0, enough)
+        return step, -fall
 
     def _solve(self, g: Floats) -> Floats:
         return substitute(self.factor, g.ravel()).reshape(g.shape)
