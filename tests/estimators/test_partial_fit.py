@@ -65,6 +65,13 @@ def test_wide_sparse_rows_hardly_depend_on_the_chunks(n_classes, fit_intercept):
     assert whole.intercept_.any() == fit_intercept
 
 
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_wide_unweighted_dummies_do_not_depend_on_the_chunks(n_classes):
+    X, y = sparse_data(600, 2000, 10, n_classes)
+    whole, parts = (feed(GDLogisticRegression(), X.sign(), y, size) for size in (600, 37))
+    assert_allclose(parts.predict_proba(X), whole.predict_proba(X), atol=1e-9)
+
+
 @pytest.mark.parametrize("kind", ["raw scales", "loops", "after fit"])
 def test_wide_sparse_streams(kind):
     X, y = sparse_data(20_000, 1000, 10)
