@@ -252,8 +252,9 @@ class GDLogisticRegression(CallbackSupportMixin, LinearClassifier):
 
         With a numeric ``alpha``, each batch is one update, and with no ``batch_size`` the chunk is the batch.
         With ``alpha="auto"``, the chunk is solved against a quadratic model of the earlier rows: whole, or a row at a
-        time if there are many coefficients. ``batch_size`` then does not apply, and nor do the stop rules ever.
-        Shuffle the rows: a stream that is sorted by class ends far from the minimum, and warns once.
+        time if there are many coefficients. ``batch_size`` then does not apply. Whatever ``alpha`` is, the stop rules
+        do not apply and no column is held at 0. Shuffle the rows: a stream that is sorted by class ends far from the
+        minimum, and warns once.
 
         Parameters
         ----------
